@@ -1,0 +1,40 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+settings.register_profile(
+    "quick", max_examples=40, derandomize=True, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    os.environ["YOLOFW_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(scope="session")
+def reference_data():
+    """The folder of other people's data sets and models, which is never committed."""
+    folder = os.environ.get("YOLOFW_TEST_DATA")
+    if not folder:
+        pytest.skip("set YOLOFW_TEST_DATA to the folder of reference data sets and models")
+    return Path(folder).resolve()
+
+
+@pytest.fixture
+def cli(capsys, tmp_path, monkeypatch):
+    """Runs `yolofw ARGS` in this process, from an empty folder, and returns (status, printed text)."""
+    from yolofw.cli import run
+
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        capsys.readouterr()
+        status = run([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return call

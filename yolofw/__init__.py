@@ -1,0 +1,1 @@
+"""Train, score and run YOLOv1, v2 and v3."""

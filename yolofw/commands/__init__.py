@@ -1,0 +1,1 @@
+"""One module per command. With `cli`, the only code that knows Hydra."""

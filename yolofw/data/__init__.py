@@ -1,0 +1,1 @@
+"""Data sets: readers, images, batches and augmentation."""

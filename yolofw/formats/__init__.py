@@ -1,0 +1,1 @@
+"""Models as files: checkpoints, Darknet and ONNX."""

@@ -1,0 +1,1 @@
+"""The losses of YOLOv1, v2 and v3."""

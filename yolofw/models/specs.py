@@ -1,0 +1,151 @@
+"""A model as data. Layers are numbered as in a Darknet cfg, and each reads the one before it."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from yolofw.structures import Resize
+
+Count = Annotated[int, Meta(ge=1)]
+Index = Annotated[int, Meta(ge=0)]
+Length = Annotated[float, Meta(gt=0, le=1e9)]
+Activation = Literal["leaky", "linear", "relu", "logistic"]
+Version = Literal[1, 2, 3]
+
+
+class _Layer(Struct, frozen=True, tag=True, forbid_unknown_fields=True):
+    pass
+
+
+class Conv(_Layer, frozen=True):
+    filters: Count
+    size: Count = 1
+    stride: Count = 1
+    padding: Index = 0  # pixels on each side
+    groups: Count = 1
+    batch_norm: bool = True
+    activation: Activation = "leaky"
+
+
+class Local(_Layer, frozen=True):
+    """A convolution with separate weights at each position."""
+
+    filters: Count
+    size: Count = 1
+    stride: Count = 1
+    padding: Index = 0
+    activation: Activation = "leaky"
+
+
+class Connected(_Layer, frozen=True):
+    outputs: Count
+    batch_norm: bool = False
+    activation: Activation = "linear"
+
+
+class MaxPool(_Layer, frozen=True):
+    size: Count = 2
+    stride: Count = 2
+    padding: Index = 1  # the total per axis; the smaller half goes left and top
+
+
+class AvgPool(_Layer, frozen=True):
+    pass
+
+
+class Dropout(_Layer, frozen=True):
+    probability: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+
+
+class Route(_Layer, frozen=True):
+    """Joins earlier outputs along channels; with `groups`, only part `group_id` of each."""
+
+    sources: Annotated[tuple[Index, ...], Meta(min_length=1)]  # absolute layer numbers
+    groups: Count = 1
+    group_id: Index = 0
+
+
+class Shortcut(_Layer, frozen=True):
+    source: Index  # an absolute layer number
+    activation: Activation = "linear"
+
+
+class Upsample(_Layer, frozen=True):
+    stride: Count = 2
+
+
+class Reorg(_Layer, frozen=True):
+    stride: Count = 2
+
+
+class Timm(_Layer, frozen=True):
+    """A timm backbone with its input normalisation. Its output is several maps, read by `Feature` layers."""
+
+    name: Annotated[str, Meta(pattern=r"^[\w.]+$")]  # no hub or folder prefix: a file cannot start a download
+    out_indices: tuple[Index, ...]
+    channels: tuple[Count, ...]
+    strides: tuple[Count, ...]
+    mean: tuple[float, float, float]
+    std: tuple[Length, Length, Length]
+    fixed_size: bool = False  # built for one input size, as transformers with position embeddings are
+
+
+class Feature(_Layer, frozen=True):
+    """One of the maps of the `Timm` layer numbered `source`."""
+
+    source: Index
+    position: Index
+
+
+class Detection(_Layer, frozen=True):
+    """The YOLOv1 head. `side` is S after a connected layer, and None after a convolution of 5B+C filters."""
+
+    side: Count | None
+    boxes: Count
+    sqrt: bool = True
+    softmax: bool = False
+
+
+class Region(_Layer, frozen=True):
+    """The YOLOv2 head, which uses all the model's anchors."""
+
+    softmax: bool = True
+
+
+class Yolo(_Layer, frozen=True):
+    """A YOLOv3 head; `mask` picks its anchors."""
+
+    mask: Annotated[tuple[Index, ...], Meta(min_length=1)]
+    scale_x_y: Length = 1.0
+
+
+Head = Detection | Region | Yolo
+Layer = (
+    Conv | Local | Connected | MaxPool | AvgPool | Dropout | Route | Shortcut | Upsample | Reorg
+    | Timm | Feature | Detection | Region | Yolo
+)  # fmt: skip
+
+
+class ModelSpec(Struct, frozen=True, forbid_unknown_fields=True):
+    """Everything about a model but its weights."""
+
+    layers: tuple[Layer, ...]
+    input_size: tuple[Count, Count]  # width, height
+    classes: Annotated[tuple[str, ...], Meta(min_length=1)]
+    anchors: tuple[tuple[Length, Length], ...] = ()  # input pixels
+    resize: Resize = "letterbox"
+    category_ids: tuple[int, ...] = ()  # the training data's id of each class; empty if unknown
+    backbone_layers: Index = 0  # how many leading layers are the backbone
+    loss: dict[str, float | bool | str] = {}  # fields of `LossSettings` that a Darknet cfg can state
+    seen: Index = 0  # training images so far, which the YOLOv2 prior term depends on
+    score_threshold: float | None = None  # the threshold of best F1 in validation
+
+    @property
+    def heads(self) -> dict[int, Head]:
+        """By layer number, coarsest first."""
+        return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
+
+    @property
+    def version(self) -> Version:
+        head = next(iter(self.heads.values()))
+        return 1 if isinstance(head, Detection) else 2 if isinstance(head, Region) else 3

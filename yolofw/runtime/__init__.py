@@ -1,0 +1,1 @@
+"""The machine: devices, precision, ranks, files and the terminal."""
