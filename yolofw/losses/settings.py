@@ -1,0 +1,47 @@
+"""What can be chosen about a loss, and what Darknet's published cfgs choose."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Struct
+
+from yolofw.models.specs import Version
+
+Weight = Annotated[float, Meta(ge=0, le=1e6)]
+Fraction = Annotated[float, Meta(ge=0, le=1)]
+
+
+class LossSettings(Struct, frozen=True, forbid_unknown_fields=True):
+    """The defaults are YOLOv3's. docs/losses.md has the formulas."""
+
+    coord_weight: Weight = 1.0
+    object_weight: Weight = 1.0
+    no_object_weight: Weight = 1.0
+    class_weight: Weight = 1.0
+    confidence: Literal["iou", "one", "thresholded"] = "one"  # the target of a positive slot's objectness
+    confidence_iou: Fraction = 0.5  # where `thresholded` turns from 0 to 1
+    ignore_iou: Fraction = 0.7  # a slot that overlaps an object by more has no no-object term; 1 is never
+    size_weighting: bool = True  # the coord weight is multiplied by 2 - w * h
+    prior_images: Annotated[int, Meta(ge=0)] = (
+        0  # until so many are seen, idle slots are drawn to their anchor
+    )
+    match: Literal["anchor", "prediction"] = "anchor"  # whose size picks an object's slot in v2
+    entropy: bool = True  # objectness and centres use cross-entropy rather than squared error (v2 and v3)
+
+    box: Literal["darknet", "giou", "diou", "ciou"] = "darknet"
+    extra_anchor_iou: Fraction = 1.0  # an object also takes every anchor that fits it better than this
+    neighbours: bool = False  # and the two nearest other cells, where their centres can reach it
+    label_smoothing: Fraction = 0.0
+
+
+PUBLISHED: dict[Version, LossSettings] = {
+    1: LossSettings(
+        coord_weight=5,
+        no_object_weight=0.5,
+        confidence="iou",
+        ignore_iou=1,
+        size_weighting=False,
+        entropy=False,
+    ),
+    2: LossSettings(object_weight=5, confidence="iou", ignore_iou=0.6, prior_images=12_800, entropy=False),
+    3: LossSettings(),
+}

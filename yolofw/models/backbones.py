@@ -1,0 +1,70 @@
+"""The trunks of the YOLO family, and timm's."""
+
+from yolofw.models import specs, timm_backbone
+from yolofw.models.builder import Builder, Features
+
+
+def extraction(net: Builder) -> list[Features]:
+    """The first 20 convolutions of YOLOv1, which the paper pretrains on ImageNet."""
+    net.conv(64, 7, stride=2)
+    net.pool()
+    net.conv(192, 3)
+    net.pool()
+    net.bottlenecks(128)
+    fine = net.bottlenecks(256)
+    net.pool()
+    net.bottlenecks(256, repeats=4)
+    middle = net.bottlenecks(512)
+    net.pool()
+    return [fine, middle, net.bottlenecks(512, repeats=2)]
+
+
+def darknet_reference(net: Builder) -> list[Features]:
+    """The trunk of YOLOv1-tiny, down to stride 64."""
+    stages = _tiny_stages(net)
+    net.pool()
+    return [*stages, net.conv(1024, 3)]
+
+
+def darknet_tiny(net: Builder) -> list[Features]:
+    """The trunk of YOLOv2-tiny and v3-tiny, whose last pool keeps stride 32."""
+    stages = _tiny_stages(net)
+    net.pool(stride=1)
+    return [*stages[:-1], net.conv(1024, 3)]
+
+
+def _tiny_stages(net: Builder) -> list[Features]:
+    stages = [net.conv(16, 3)]
+    for filters in (32, 64, 128, 256, 512):
+        net.pool()
+        stages.append(net.conv(filters, 3))
+    return stages
+
+
+def darknet19(net: Builder) -> list[Features]:
+    stages = [net.conv(32, 3)]
+    for filters, repeats in ((64, 0), (128, 1), (256, 1), (512, 2), (1024, 2)):
+        net.pool()
+        net.conv(filters, 3)
+        stages.append(net.bottlenecks(filters // 2, repeats))
+    return stages
+
+
+def darknet53(net: Builder) -> list[Features]:
+    stages = [net.conv(32, 3)]
+    for filters, blocks in ((64, 1), (128, 2), (256, 8), (512, 8), (1024, 4)):
+        net.conv(filters, 3, stride=2)
+        for _ in range(blocks):
+            block_input = net.last
+            net.bottlenecks(filters // 2)
+            net.shortcut(block_input)
+        stages.append(net.last)
+    return stages
+
+
+def timm(net: Builder, name: str) -> list[Features]:
+    layer = timm_backbone.describe(name, net.input_size)
+    node = net.add(layer)
+    return [
+        net.add(specs.Feature(node.layer, position), stride) for position, stride in enumerate(layer.strides)
+    ]

@@ -1,0 +1,112 @@
+"""Writing a network down, layer by layer. Backbones, necks and heads are functions on a `Builder`."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
+
+from yolofw.errors import InputError
+from yolofw.models import specs
+from yolofw.models.shapes import Shape, check_input_size, infer_shapes, input_shape, output_shape
+from yolofw.structures import Resize, Size
+
+
+class Features(NamedTuple):
+    """A layer's output, as a later part needs to know it."""
+
+    layer: int
+    channels: int
+    stride: int
+
+
+class Builder:
+    def __init__(self, input_size: Size, classes: int, anchors: int = 0) -> None:
+        self.input_size, self.classes, self.anchors = input_size, classes, anchors
+        self.layers: list[specs.Layer] = []
+        self.shapes: list[Shape] = []
+        self.outputs: list[Features] = []
+
+    @property
+    def last(self) -> Features:
+        return self.outputs[-1]
+
+    def add(self, layer: specs.Layer, stride: int | None = None) -> Features:
+        """Append `layer`. `stride` is its output's, from the input, where that is not the previous layer's."""
+        stride = stride or (self.last.stride if self.layers else 1)
+        previous = self.shapes[-1] if self.layers else input_shape(self.input_size)
+        # Stages past the stride that the size allows would only fail later, less clearly.
+        check_input_size(
+            self.input_size, max(stride, 32) if any(s % stride for s in self.input_size) else None
+        )
+        self.shapes.append(output_shape(layer, previous, self.shapes, self.layers, self.input_size))
+        self.outputs.append(Features(len(self.layers), self.shapes[-1].channels, stride))
+        self.layers.append(layer)
+        return self.last
+
+    def conv(self, filters: int, size: int, stride: int = 1, groups: int = 1) -> Features:
+        """Convolution with "same" padding, batch norm and a leaky activation."""
+        total = stride * (self.last.stride if self.layers else 1)
+        return self.add(specs.Conv(filters, size, stride, size // 2, groups), total)
+
+    def bottlenecks(self, narrow: int, repeats: int = 1) -> Features:
+        """`repeats` times a 1x1 convolution of `narrow` filters and a 3x3 of twice as many."""
+        for _ in range(repeats):
+            self.conv(narrow, 1)
+            self.conv(2 * narrow, 3)
+        return self.last
+
+    def output(self, filters: int) -> Features:
+        return self.add(specs.Conv(filters, batch_norm=False, activation="linear"))
+
+    def pool(self, size: int = 2, stride: int = 2) -> Features:
+        return self.add(specs.MaxPool(size, stride, size - 1), self.last.stride * stride)
+
+    def route(self, *sources: Features) -> Features:
+        return self.add(specs.Route(tuple(source.layer for source in sources)), sources[0].stride)
+
+    def shortcut(self, source: Features) -> Features:
+        return self.add(specs.Shortcut(source.layer))
+
+    def upsample(self) -> Features:
+        return self.add(specs.Upsample(2), self.last.stride // 2)
+
+
+Backbone = Callable[[Builder], Sequence[Features]]
+"""Appends its layers and returns its maps by rising stride; the last one is its last layer."""
+Neck = Callable[[Builder, Sequence[Features]], Iterable[Features]]
+"""A generator: yields each map for the head as soon as it is the last layer, coarsest first."""
+Head = Callable[[Builder, Iterable[Features]], None]
+
+
+def compose(
+    backbone: Backbone,
+    neck: Neck,
+    head: Head,
+    *,
+    input_size: Size,
+    classes: Sequence[str],
+    anchors: Sequence[tuple[float, float]] = (),
+    resize: Resize = "letterbox",
+) -> specs.ModelSpec:
+    """The spec of a whole model. `anchors` are in input pixels, by rising area."""
+    builder = Builder(input_size, len(classes), len(anchors))
+    features = backbone(builder)
+    backbone_layers = len(builder.layers)
+    head(builder, neck(builder, features))
+    spec = specs.ModelSpec(
+        tuple(builder.layers),
+        input_size,
+        tuple(classes),
+        tuple(anchors),
+        resize,
+        backbone_layers=backbone_layers,
+    )
+    infer_shapes(spec)
+    return spec
+
+
+def at_stride(features: Sequence[Features], stride: int) -> Features:
+    """The deepest of a backbone's maps with this stride."""
+    for candidate in reversed(features):
+        if candidate.stride == stride:
+            return candidate
+    offered = ", ".join(str(candidate.stride) for candidate in features)
+    raise InputError(f"the neck needs a map of stride {stride}, and the backbone's have strides {offered}.")

@@ -1,0 +1,70 @@
+"""The output layers of each version."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from yolofw.errors import InputError
+from yolofw.models import specs
+from yolofw.models.builder import Builder, Features
+
+
+def v1(
+    net: Builder,
+    maps: Iterable[Features],
+    side: int = 7,
+    boxes: int = 2,
+    hidden: int = 0,
+    dropout: float = 0.5,
+    softmax: bool = False,
+) -> None:
+    """Dense layers to S x S x (5B + C), through `hidden` units and dropout if there are any."""
+    _only(maps)
+    if hidden:
+        net.add(specs.Connected(hidden, activation="leaky"))
+        net.add(specs.Dropout(dropout))
+    net.add(specs.Connected(side * side * (5 * boxes + net.classes)))
+    net.add(specs.Detection(side, boxes, softmax=softmax))
+
+
+def v1_conv(
+    net: Builder, maps: Iterable[Features], side: int | None = None, boxes: int = 2, softmax: bool = False
+) -> None:
+    """A 1x1 convolution to 5B + C on the neck's own grid, which `side`, if given, must be."""
+    stride = _only(maps).stride
+    if side and net.input_size != (side * stride, side * stride):
+        raise InputError(f"at stride {stride}, head.S={side} needs input_size={side * stride}.")
+    net.output(5 * boxes + net.classes)
+    net.add(specs.Detection(None, boxes, softmax=softmax))
+
+
+def v2(net: Builder, maps: Iterable[Features], softmax: bool = True) -> None:
+    _only(maps)
+    _need_anchors(net, 1)
+    net.output(net.anchors * (5 + net.classes))
+    net.add(specs.Region(softmax))
+
+
+def v3(net: Builder, maps: Iterable[Features], scale_x_y: float = 1.0) -> None:
+    """One head per map. The anchors are dealt out evenly, the largest to the coarsest."""
+    heads = []
+    for _ in maps:
+        heads.append((net.output(1).layer, net.add(specs.Yolo((0,), scale_x_y)).layer))
+    # Only now is the number of levels known, and no later layer reads a head.
+    _need_anchors(net, len(heads))
+    edges = [net.anchors * level // len(heads) for level in range(len(heads), -1, -1)]
+    for (output, head), stop, start in zip(heads, edges, edges[1:], strict=False):
+        net.layers[output] = replace(net.layers[output], filters=(stop - start) * (5 + net.classes))
+        net.layers[head] = replace(net.layers[head], mask=tuple(range(start, stop)))
+
+
+def _only(maps: Iterable[Features]) -> Features:
+    found = list(maps)
+    if len(found) != 1:
+        raise InputError(f"the head reads one map, and the neck gives {len(found)}. Try neck=single.")
+    return found[0]
+
+
+def _need_anchors(net: Builder, levels: int) -> None:
+    if net.anchors < levels:
+        raise InputError(f"the head needs anchors.k of at least {levels}, not {net.anchors}.")

@@ -1,0 +1,163 @@
+"""Darknet's layers as PyTorch modules."""
+
+import math
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from yolofw.models import specs
+from yolofw.models.shapes import Shape
+
+LEAKY_SLOPE = 0.1
+
+
+def activate(values: Tensor, activation: specs.Activation) -> Tensor:
+    """May overwrite `values`."""
+    match activation:
+        case "leaky":
+            return F.leaky_relu_(values, LEAKY_SLOPE)
+        case "relu":
+            return F.relu_(values)
+        case "logistic":
+            return values.sigmoid()
+    return values
+
+
+class LocalLinear(nn.Module):
+    """Weight (positions, filters, inputs * size * size) and bias (filters, positions), as Darknet stores them."""
+
+    def __init__(self, layer: specs.Local, previous: Shape, shape: Shape) -> None:
+        super().__init__()
+        self.layer, self.shape = layer, shape
+        positions = shape.height * shape.width
+        self.weight = nn.Parameter(torch.empty(positions, layer.filters, previous.channels * layer.size**2))
+        self.bias = nn.Parameter(torch.empty(layer.filters, positions))
+
+    def forward(self, maps: Tensor) -> Tensor:
+        patches = F.unfold(maps, self.layer.size, padding=self.layer.padding, stride=self.layer.stride)
+        return (torch.einsum("pfk,nkp->nfp", self.weight, patches) + self.bias).reshape(-1, *self.shape)
+
+
+class _Conv2d(nn.Conv2d):
+    def reset_parameters(self) -> None:
+        """`Block` draws the weights; drawing them twice would slow every start."""
+
+
+class _Linear(nn.Linear):
+    def reset_parameters(self) -> None:
+        """`Block` draws the weights."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return super().forward(input.flatten(1))[..., None, None]
+
+
+class Block(nn.Module):
+    """A convolutional, local or connected layer: a linear map, batch norm or a bias, and an activation."""
+
+    def __init__(
+        self, layer: specs.Conv | specs.Local | specs.Connected, previous: Shape, shape: Shape
+    ) -> None:
+        super().__init__()
+        normalised = not isinstance(layer, specs.Local) and layer.batch_norm
+        self.linear: nn.Conv2d | nn.Linear | LocalLinear
+        match layer:
+            case specs.Conv():
+                geometry = (layer.size, layer.stride, layer.padding)
+                self.linear = _Conv2d(
+                    previous.channels, layer.filters, *geometry, groups=layer.groups, bias=not normalised
+                )
+            case specs.Local():
+                self.linear = LocalLinear(layer, previous, shape)
+            case specs.Connected():
+                self.linear = _Linear(previous.values, layer.outputs, bias=not normalised)
+        self.norm = nn.BatchNorm2d(shape.channels, momentum=0.01) if normalised else None
+        self.activation = layer.activation
+        if not self.linear.weight.is_meta:
+            self.reset_parameters()
+
+    @torch.no_grad()
+    def reset_parameters(self) -> None:
+        """Darknet's initial values."""
+        weight = self.linear.weight
+        if isinstance(self.linear, nn.Conv2d):
+            weight.normal_(0, math.sqrt(2 / weight[0].numel()))
+        else:
+            bound = math.sqrt(2 / weight.shape[-1])
+            weight.uniform_(-bound, bound)
+        if self.linear.bias is not None:
+            self.linear.bias.zero_()
+
+    @torch.no_grad()
+    def fold_norm(self) -> None:
+        """Merge the running statistics into the weights, for inference."""
+        if self.norm is None:
+            return
+        assert self.norm.running_var is not None and self.norm.running_mean is not None
+        scale = self.norm.weight * (self.norm.running_var + self.norm.eps).rsqrt()
+        weight = self.linear.weight
+        self.linear.weight = nn.Parameter(weight * scale.reshape(-1, *[1] * (weight.dim() - 1)))
+        self.linear.bias = nn.Parameter(self.norm.bias - self.norm.running_mean * scale)
+        self.norm = None
+
+    def forward(self, maps: Tensor, pool: nn.Module | None = None) -> Tensor:
+        """Every activation is monotonic, so a following max `pool` can come first and leave it less to do."""
+        maps = self.linear(maps)
+        if self.norm is not None:
+            maps = self.norm(maps)
+        return activate(maps if pool is None else pool(maps), self.activation)
+
+
+class MaxPool(nn.Module):
+    def __init__(self, layer: specs.MaxPool) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, maps: Tensor) -> Tensor:
+        size, stride, padding = self.layer.size, self.layer.stride, self.layer.padding
+        before, after = padding // 2, padding - padding // 2
+        if (size, stride, padding) == (2, 2, 1):
+            return F.max_pool2d(maps, size, stride, ceil_mode=True)
+        if before == after and before <= size // 2:
+            return F.max_pool2d(maps, size, stride, before)
+        return F.max_pool2d(F.pad(maps, (before, after, before, after), value=-math.inf), size, stride)
+
+
+class Reorg(nn.Module):
+    """Not a space-to-depth: Darknet misreads the buffer's shape, and published weights depend on it."""
+
+    def __init__(self, stride: int) -> None:
+        super().__init__()
+        self.stride = stride
+
+    def forward(self, maps: Tensor) -> Tensor:
+        stride = self.stride
+        count, channels, height, width = maps.shape
+        misread = maps.reshape(count, channels // stride**2, height, stride, width, stride)
+        moved = misread.permute(0, 3, 5, 1, 2, 4)
+        return moved.reshape(count, channels * stride**2, height // stride, width // stride)
+
+
+class HeadLayout(nn.Module):
+    """Lays a head's input out as (N, S, S, 5B+C) or (N, H, W, A, 5+C), without any activation.
+
+    A v1 cell holds B times (x, y, w, h, confidence) and then the classes.
+    """
+
+    def __init__(self, head: specs.Head, classes: int) -> None:
+        super().__init__()
+        self.head, self.classes = head, classes
+
+    def forward(self, maps: Tensor) -> Tensor:
+        if not isinstance(self.head, specs.Detection):
+            return maps.permute(0, 2, 3, 1).unflatten(3, (-1, 5 + self.classes))
+        side, boxes = self.head.side, self.head.boxes
+        if side is None:
+            return maps.permute(0, 2, 3, 1)
+        blocks = maps.flatten(1).split(
+            [side * side * each for each in (self.classes, boxes, 4 * boxes)], dim=1
+        )
+        classes = blocks[0].reshape(-1, side, side, self.classes)
+        confidences = blocks[1].reshape(-1, side, side, boxes, 1)
+        coordinates = blocks[2].reshape(-1, side, side, boxes, 4)
+        return torch.cat([torch.cat([coordinates, confidences], dim=-1).flatten(3), classes], dim=-1)

@@ -1,0 +1,73 @@
+"""What lies between a backbone and a head. Each neck yields the maps for the head, coarsest first."""
+
+from collections.abc import Iterator, Sequence
+
+from yolofw.errors import InputError
+from yolofw.models import specs
+from yolofw.models.builder import Builder, Features, at_stride
+
+
+def v1(net: Builder, features: Sequence[Features]) -> Iterator[Features]:
+    """The four convolutions that YOLOv1 adds to its pretrained trunk."""
+    for stride in (1, 2, 1, 1):
+        net.conv(1024, 3, stride)
+    yield net.last
+
+
+def single(net: Builder, features: Sequence[Features], filters: int) -> Iterator[Features]:
+    """One convolution, as in YOLOv1-tiny and v2-tiny."""
+    yield net.conv(filters, 3)
+
+
+def passthrough(net: Builder, features: Sequence[Features], filters: int = 1024) -> Iterator[Features]:
+    """YOLOv2: the next finer map is reorganised to the last one's grid and joined to it."""
+    fine = at_stride(features, net.last.stride // 2)
+    net.conv(filters, 3)
+    deep = net.conv(filters, 3)
+    net.route(fine)
+    net.conv(64, 1)
+    net.route(net.add(specs.Reorg(2), deep.stride), deep)
+    yield net.conv(filters, 3)
+
+
+def pyramid(
+    net: Builder, features: Sequence[Features], widths: Sequence[int], repeats: int = 2, spp: bool = False
+) -> Iterator[Features]:
+    """YOLOv3: one level for each of `widths`, each twice as fine as the one before."""
+    if spp and repeats < 1:
+        raise InputError("neck.spp needs neck.repeats of at least 1.")
+    branch = None
+    for width in widths:
+        if branch:
+            _merge_finer(net, branch, features, width)
+        if spp and not branch:
+            net.bottlenecks(width)
+            _pool_pyramid(net, net.conv(width, 1))
+            net.bottlenecks(width, repeats - 1)
+        else:
+            net.bottlenecks(width, repeats)
+        branch = net.conv(width, 1)
+        yield net.conv(2 * width, 3)
+
+
+def pyramid_tiny(net: Builder, features: Sequence[Features]) -> Iterator[Features]:
+    """YOLOv3-tiny: two levels."""
+    branch = net.conv(256, 1)
+    yield net.conv(512, 3)
+    _merge_finer(net, branch, features, 128)
+    yield net.conv(256, 3)
+
+
+def _merge_finer(net: Builder, branch: Features, features: Sequence[Features], filters: int) -> None:
+    finer = at_stride(features, branch.stride // 2)
+    net.route(branch)
+    net.conv(filters, 1)
+    net.route(net.upsample(), finer)
+
+
+def _pool_pyramid(net: Builder, source: Features) -> None:
+    pooled = [net.pool(5, stride=1)]
+    for size in (9, 13):
+        net.route(source)
+        pooled.append(net.pool(size, stride=1))
+    net.route(*reversed(pooled), source)

@@ -1,0 +1,127 @@
+"""The one module that runs every list of layer specs."""
+
+import copy
+from typing import Any, Self
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from yolofw.models import specs
+from yolofw.models.layers import Block, HeadLayout, MaxPool, Reorg, activate
+from yolofw.models.shapes import Shape, infer_shapes, input_shape
+from yolofw.models.timm_backbone import TimmBackbone
+
+
+class Network(nn.Module):
+    """From (N, 3, H, W) RGB in 0..1 to raw outputs: one (N, S, S, 5B+C), or (N, H, W, A, 5+C) per level."""
+
+    def __init__(self, spec: specs.ModelSpec) -> None:
+        super().__init__()
+        self.spec = spec
+        shapes = infer_shapes(spec)
+        inputs = [input_shape(spec.input_size), *shapes]
+        self.layers = nn.ModuleList(
+            _module(layer, previous, shape, spec)
+            for layer, previous, shape in zip(spec.layers, inputs, shapes, strict=False)
+        )
+        self._sources = [_sources(layer) for layer in spec.layers]
+        self._read_later = {source for sources in self._sources for source in sources}
+        self._pooled_blocks = {
+            index
+            for index, following in enumerate(spec.layers[1:])
+            if isinstance(following, specs.MaxPool)
+            and isinstance(self.layers[index], Block)
+            and index not in self._read_later
+        }
+
+    def forward(self, images: Tensor) -> list[Tensor]:
+        outputs = []
+        kept: dict[int, Any] = {}
+        maps = images
+        for index, (module, sources) in enumerate(zip(self.layers, self._sources, strict=True)):
+            if index in self._pooled_blocks:
+                maps = module(maps, self.layers[index + 1])
+            elif isinstance(module, HeadLayout):
+                outputs.append(module(maps))
+            elif index - 1 not in self._pooled_blocks:
+                maps = module(maps, *[kept[source] for source in sources])
+            if index in self._read_later:
+                kept[index] = maps
+        return outputs
+
+    def folded(self) -> Self:
+        """A copy for inference, with batch norm merged into the weights."""
+        network = copy.deepcopy(self).eval()
+        for module in network.layers:
+            if isinstance(module, Block):
+                module.fold_norm()
+        return network.requires_grad_(False)
+
+    @property
+    def backbone(self) -> nn.ModuleList:
+        return nn.ModuleList(list(self.layers)[: self.spec.backbone_layers])
+
+
+class _Route(nn.Module):
+    def __init__(self, layer: specs.Route) -> None:
+        super().__init__()
+        self.groups, self.group_id = layer.groups, layer.group_id
+
+    def forward(self, _previous: Tensor, *sources: Tensor) -> Tensor:
+        parts = [
+            maps.chunk(self.groups, dim=1)[self.group_id] if self.groups > 1 else maps for maps in sources
+        ]
+        return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
+
+
+class _Shortcut(nn.Module):
+    def __init__(self, layer: specs.Shortcut) -> None:
+        super().__init__()
+        self.activation = layer.activation
+
+    def forward(self, previous: Tensor, source: Tensor) -> Tensor:
+        missing = previous.shape[1] - source.shape[1]
+        if missing:  # Darknet adds the channels that the two share; negative padding crops
+            source = F.pad(source, (0, 0, 0, 0, 0, missing))
+        return activate(previous + source, self.activation)
+
+
+class _Feature(nn.Module):
+    def __init__(self, layer: specs.Feature) -> None:
+        super().__init__()
+        self.position = layer.position
+
+    def forward(self, _previous: object, maps: list[Tensor]) -> Tensor:
+        return maps[self.position]
+
+
+def _sources(layer: specs.Layer) -> tuple[int, ...]:
+    if isinstance(layer, specs.Route):
+        return layer.sources
+    return (layer.source,) if isinstance(layer, specs.Shortcut | specs.Feature) else ()
+
+
+def _module(layer: specs.Layer, previous: Shape, shape: Shape, spec: specs.ModelSpec) -> nn.Module:  # noqa: C901
+    match layer:
+        case specs.Conv() | specs.Local() | specs.Connected():
+            return Block(layer, previous, shape)
+        case specs.MaxPool():
+            return MaxPool(layer)
+        case specs.AvgPool():
+            return nn.AdaptiveAvgPool2d(1)
+        case specs.Dropout():
+            return nn.Dropout(layer.probability)
+        case specs.Route():
+            return _Route(layer)
+        case specs.Shortcut():
+            return _Shortcut(layer)
+        case specs.Upsample():
+            return nn.Upsample(scale_factor=layer.stride)
+        case specs.Reorg():
+            return Reorg(layer.stride)
+        case specs.Timm():
+            return TimmBackbone(layer, spec.input_size)
+        case specs.Feature():
+            return _Feature(layer)
+    return HeadLayout(layer, len(spec.classes))

@@ -1,0 +1,191 @@
+"""The output shape of every layer, worked out and checked without allocating anything."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from yolofw.errors import InputError
+from yolofw.models import specs
+from yolofw.structures import Size
+
+MAX_LAYERS = 2_000
+MAX_INPUT_SIDE = 8_192
+MAX_WEIGHTS = 1_000_000_000  # YOLOv1, the largest of the family, has 272 million
+MAX_ACTIVATIONS = 10_000_000_000  # for one image, over all layers; YOLOv3 at 608 has 120 million
+
+
+class Shape(NamedTuple):
+    channels: int
+    height: int
+    width: int
+
+    @property
+    def values(self) -> int:
+        return self.channels * self.height * self.width
+
+
+def input_shape(input_size: Size) -> Shape:
+    if max(input_size) > MAX_INPUT_SIDE:
+        raise InputError(
+            f"An input of {input_size[0]}x{input_size[1]} is past the limit of {MAX_INPUT_SIDE}."
+        )
+    return Shape(3, input_size[1], input_size[0])
+
+
+def infer_shapes(spec: specs.ModelSpec) -> list[Shape]:
+    """One shape per layer; a head's is that of its input. Raises `InputError` if the spec cannot run."""
+    if len(spec.layers) > MAX_LAYERS:
+        raise InputError(f"The network has {len(spec.layers):,} layers; the limit is {MAX_LAYERS:,}.")
+    kinds = {type(head) for head in spec.heads.values()}
+    if len(kinds) != 1 or (len(spec.heads) > 1 and kinds != {specs.Yolo}):
+        raise InputError("A network needs one detection head, one region head, or only yolo heads.")
+    shapes: list[Shape] = []
+    previous, weights = input_shape(spec.input_size), 0
+    for index, layer in enumerate(spec.layers):
+        try:
+            shapes.append(output_shape(layer, previous, shapes, spec.layers, spec.input_size))
+            if isinstance(layer, specs.Head):
+                _check_head(layer, previous, spec)
+        except InputError as error:
+            raise InputError(f"Layer {index} ({type(layer).__name__.lower()}): {error}") from None
+        weights += _weight_count(layer, previous, shapes[-1])
+        previous = shapes[-1]
+    if weights > MAX_WEIGHTS:
+        raise InputError(f"The network has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
+    if (values := sum(shape.values for shape in shapes)) > MAX_ACTIVATIONS:
+        raise InputError(
+            f"The network computes {values:,} values an image; the limit is {MAX_ACTIVATIONS:,}."
+        )
+    return shapes
+
+
+def output_shape(
+    layer: specs.Layer, previous: Shape, earlier: Sequence[Shape], layers: Sequence[specs.Layer], size: Size
+) -> Shape:
+    """The shape that `layer` gives after layers with the shapes `earlier`, for an input of `size`."""
+    match layer:
+        case specs.Conv() | specs.Local() | specs.MaxPool():
+            return _slide(layer, previous)
+        case specs.Connected():
+            return Shape(layer.outputs, 1, 1)
+        case specs.AvgPool():
+            return Shape(previous.channels, 1, 1)
+        case specs.Upsample() | specs.Reorg():
+            return _rescale(layer, previous)
+        case specs.Route() | specs.Shortcut():
+            return _join(layer, previous, earlier, size)
+        case specs.Feature():
+            return _feature(layer, layers[: len(earlier)], size)
+    return previous
+
+
+def _slide(layer: specs.Conv | specs.Local | specs.MaxPool, previous: Shape) -> Shape:
+    if isinstance(layer, specs.MaxPool):
+        channels, padding = previous.channels, layer.padding
+    else:
+        channels, padding = layer.filters, 2 * layer.padding
+    if isinstance(layer, specs.Conv) and (previous.channels % layer.groups or channels % layer.groups):
+        raise InputError(
+            f"{layer.groups} groups do not divide {previous.channels} inputs and {channels} filters."
+        )
+    height, width = ((side + padding - layer.size) // layer.stride + 1 for side in previous[1:])
+    if min(height, width) < 1 or padding > 2 * MAX_INPUT_SIDE:
+        raise InputError(
+            f"its window does not fit a {previous.width}x{previous.height} map; raise input_size."
+        )
+    return Shape(channels, height, width)
+
+
+def _rescale(layer: specs.Upsample | specs.Reorg, previous: Shape) -> Shape:
+    channels, height, width = previous
+    stride = layer.stride
+    if isinstance(layer, specs.Upsample):
+        return Shape(channels, height * stride, width * stride)
+    if channels % stride**2 or height % stride or width % stride:
+        raise InputError(f"stride {stride} does not divide {channels} channels of {width}x{height}.")
+    return Shape(channels * stride**2, height // stride, width // stride)
+
+
+def _join(
+    layer: specs.Route | specs.Shortcut, previous: Shape, earlier: Sequence[Shape], size: Size
+) -> Shape:
+    sources = layer.sources if isinstance(layer, specs.Route) else (layer.source,)
+    if max(sources) >= len(earlier):
+        raise InputError(f"layer {max(sources)} does not come before it.")
+    joined = [earlier[source] for source in sources] + (
+        [previous] if isinstance(layer, specs.Shortcut) else []
+    )
+    if len({shape[1:] for shape in joined}) > 1:
+        maps = " and ".join(f"{shape.width}x{shape.height}" for shape in joined)
+        raise InputError(f"it joins maps of {maps}: the strides must divide input_size {size[0]}x{size[1]}.")
+    if isinstance(layer, specs.Shortcut):
+        return previous
+    if layer.group_id >= layer.groups or any(shape.channels % layer.groups for shape in joined):
+        raise InputError(f"its inputs have no group {layer.group_id} of {layer.groups}.")
+    return Shape(sum(shape.channels for shape in joined) // layer.groups, *joined[0][1:])
+
+
+def _feature(layer: specs.Feature, earlier: Sequence[specs.Layer], size: Size) -> Shape:
+    source = earlier[layer.source] if layer.source < len(earlier) else None
+    if not isinstance(source, specs.Timm) or layer.position >= min(len(source.channels), len(source.strides)):
+        raise InputError(f"layer {layer.source} has no feature map {layer.position}.")
+    stride = source.strides[layer.position]
+    return Shape(source.channels[layer.position], max(size[1] // stride, 1), max(size[0] // stride, 1))
+
+
+def _check_head(head: specs.Head, shape: Shape, spec: specs.ModelSpec) -> None:
+    classes = len(spec.classes)
+    if isinstance(head, specs.Detection):
+        found = shape.channels if head.side is None else shape.values
+        needed = (5 * head.boxes + classes) * (head.side or 1) ** 2
+    else:
+        if isinstance(head, specs.Yolo) and max(head.mask) >= len(spec.anchors):
+            raise InputError(f"its mask names anchor {max(head.mask)}, but there are {len(spec.anchors)}.")
+        anchors = head.mask if isinstance(head, specs.Yolo) else spec.anchors
+        found, needed = shape.channels, len(anchors) * (5 + classes)
+    if found != needed:
+        raise InputError(
+            f"with {classes} classes it needs {needed} inputs, but the layer before gives {found}."
+        )
+
+
+def _weight_count(layer: specs.Layer, previous: Shape, shape: Shape) -> int:
+    match layer:
+        case specs.Conv():
+            return layer.filters * previous.channels // layer.groups * layer.size**2
+        case specs.Local():
+            return shape.values * previous.channels * layer.size**2
+        case specs.Connected():
+            return layer.outputs * previous.values
+    return 0
+
+
+def size_step(spec: specs.ModelSpec) -> int | None:
+    """What the input's sides must be a multiple of; None if the network takes only its own size."""
+    for layer in spec.layers:
+        if isinstance(layer, specs.Connected | specs.Local | specs.AvgPool):
+            return None
+        if isinstance(layer, specs.Timm) and layer.fixed_size:
+            return None
+    strides = [1]
+    for layer in spec.layers:
+        match layer:
+            case specs.Conv() | specs.MaxPool() | specs.Reorg():
+                strides.append(strides[-1] * layer.stride)
+            case specs.Upsample():
+                strides.append(max(strides[-1] // layer.stride, 1))
+            case specs.Route():
+                strides.append(strides[layer.sources[0] + 1])
+            case specs.Feature(source=source) if isinstance(timm := spec.layers[source], specs.Timm):
+                strides.append(timm.strides[layer.position])
+            case _:
+                strides.append(strides[-1])
+    return max(strides)
+
+
+def check_input_size(input_size: Size, step: int | None) -> None:
+    if step and any(side % step for side in input_size):
+        side = next(side for side in input_size if side % step)
+        lower = max(side // step, 1) * step
+        raise InputError(
+            f"input_size {side} is not a multiple of the network's stride, {step}. Try {lower} or {lower + step}."
+        )
