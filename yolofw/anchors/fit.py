@@ -1,133 +1,124 @@
 """Anchors that suit a data set: k-means on box sizes, then an ascent of mean IoU itself."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
+from yolofw.anchors.histogram import SizeHistogram
+from yolofw.anchors.overlap import anchor_quality
 from yolofw.errors import InputError
 from yolofw.runtime.terminal import log
 
+__all__ = ["Distance", "anchor_quality", "fit_anchors", "mean_iou_by_k"]
+
 Distance = Literal["iou", "euclidean"]
 
-RECALL_IOU = 0.5
-# Several starts compete on a small sample and the winner is finished on a large one, which bounds the time.
-_STARTS = 8
-_START_SAMPLE, _FINAL_SAMPLE = 3_000, 30_000
-_LLOYD_STEPS, _ASCENT_STEPS = 30, 60
-
-
-class Quality(NamedTuple):
-    mean_iou: float  # of each box with its best anchor
-    recall: float  # the share of boxes whose best anchor has an IoU above RECALL_IOU
+MAX_ANCHORS = 100
+# Many starts compete on coarse bins, and the best few are finished on fine ones.
+_COARSE, _FINE = 0.05, 0.02
+_STARTS, _RESTARTS, _FINALISTS = 4, 32, 4
+_LLOYD_STEPS, _ASCENT_STEPS = 40, 40
 
 
 def fit_anchors(
     sizes: np.ndarray, k: int, *, distance: Distance = "iou", refine: bool = True, seed: int = 0
 ) -> np.ndarray:
     """The (k, 2) widths and heights, by rising area, that suit the (M, 2) `sizes`."""
+    if not 1 <= k <= MAX_ANCHORS:
+        raise InputError(f"anchors.k must be between 1 and {MAX_ANCHORS}, not {k}.")
+    fine = _histogram(sizes)
+    if len(fine.shares) <= k:
+        return _by_area(_padded(fine.sides.T, k))
+    coarse = fine.merged(_COARSE)
+    coarse = coarse if len(coarse.shares) > 10 * k else fine
+    random = np.random.default_rng(seed)
+    if distance == "euclidean":
+        anchors = _euclidean_clusters(fine, k, seed)
+    else:
+        starts = [_iou_clusters(coarse, _seeded(coarse, np.empty((0, 2)), k, random)) for _ in range(_STARTS)]
+        anchors = max(starts, key=fine.mean_iou)
+    if refine:
+        finalists = sorted(_local_maxima(coarse, anchors, random), key=fine.mean_iou)[-_FINALISTS:]
+        anchors = max((_ascend(fine, each) for each in [anchors, *finalists]), key=fine.mean_iou)
+    return _by_area(anchors)
+
+
+def mean_iou_by_k(sizes: np.ndarray, most: int, seed: int = 0) -> list[float]:
+    """Mean IoU with 1 to `most` anchors, from a search much shorter than that of `fit_anchors`."""
+    fine = _histogram(sizes)
+    coarse, random = fine.merged(_COARSE), np.random.default_rng(seed)
+    anchors, curve = np.empty((0, 2)), []
+    for k in range(1, most + 1):
+        starts = [_seeded(coarse, anchors, k, random) for _ in range(2)]
+        anchors = max([*starts, *(_ascend(coarse, start) for start in starts)], key=fine.mean_iou)
+        curve.append(fine.mean_iou(anchors))
+    return curve
+
+
+def _histogram(sizes: np.ndarray) -> SizeHistogram:
     sizes = np.asarray(sizes, np.float32).reshape(-1, 2)
     sizes = sizes[(np.isfinite(sizes) & (sizes > 0)).all(axis=1)]
-    if k < 1 or not len(sizes):
-        raise InputError(f"Cannot fit {k} anchors to {len(sizes)} boxes: both must be at least 1.")
-    random = np.random.default_rng(seed)
-    sample = sizes[random.choice(len(sizes), min(len(sizes), _FINAL_SAMPLE), replace=False)]
-    distinct = np.unique(sample.view(np.complex64)).view(np.float32).reshape(-1, 2)
-    if len(distinct) <= k:
-        return _by_area(_padded(distinct, k))
-    if distance == "euclidean":
-        starts = [_euclidean_clusters(sample, k, seed)]
-    else:
-        starts = [_iou_clusters(sample[:_START_SAMPLE], _seeds(distinct, k, random)) for _ in range(_STARTS)]
-    if refine:
-        starts = [refine_anchors(sample[:_START_SAMPLE], start) for start in starts]
-    best = max(starts, key=lambda anchors: anchor_quality(sample, anchors).mean_iou)
-    if refine:
-        return refine_anchors(sample, best)
-    return _by_area(_iou_clusters(sample, best) if distance == "iou" else best)
+    if not len(sizes):
+        raise InputError("There are no boxes to fit anchors to. Difficult and crowd boxes do not count.")
+    return SizeHistogram.of(sizes).merged(_FINE)
 
 
-def refine_anchors(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Anchors of at least the same mean IoU, by rising area. The means of clusters are not its maximum.
-
-    IoU has a kink wherever a side equals a box's, so steps follow only the gradient's sign (Rprop).
-    """
-    sides = np.ascontiguousarray(sizes.T, np.float32)
-    steps, last_signs = np.full(anchors.shape, 0.05), np.zeros(anchors.shape)
-    best, best_iou = anchors, 0.0
-    for _ in range(_ASCENT_STEPS):
-        mean_iou, gradient = _mean_iou_and_gradient(sides, anchors.astype(np.float32))
-        if mean_iou > best_iou:
-            best, best_iou = anchors, mean_iou
-        signs = np.sign(gradient)
-        steps = np.minimum(steps * np.where(signs * last_signs < 0, 0.6, 1.2), 0.2)
-        anchors, last_signs = anchors * np.exp(signs * steps), signs
-    return _by_area(best)
-
-
-def best_anchors(sizes: np.ndarray, anchors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each of the (M, 2) sizes, the anchor of highest IoU when both share a centre, and that IoU."""
-    widths, heights = np.ascontiguousarray(sizes.T, np.float32)
-    areas = widths * heights
-    owners, best = np.zeros(len(sizes), np.int32), np.zeros(len(sizes), np.float32)
-    # One anchor at a time: faster than a reduction over k, and the memory does not grow with k.
-    for index, (width, height) in enumerate(np.asarray(anchors, np.float32)):
-        shared = np.minimum(widths, width) * np.minimum(heights, height)
-        ious = shared / (areas + width * height - shared)
-        np.maximum(owners, (ious > best) * np.int32(index), out=owners)
-        np.maximum(best, ious, out=best)
-    return owners, best
-
-
-def anchor_quality(sizes: np.ndarray, anchors: np.ndarray) -> Quality:
-    ious = best_anchors(sizes, anchors)[1]
-    return Quality(float(ious.mean(dtype=np.float64)), float((ious > RECALL_IOU).mean()))
-
-
-def _mean_iou_and_gradient(sides: np.ndarray, anchors: np.ndarray) -> tuple[float, np.ndarray]:
-    """`sides` is (2, M). The gradient is with respect to the logarithms of the anchors' sides."""
-    owners, ious = best_anchors(sides.T, anchors)
-    owned = anchors.T.take(owners, axis=1)
-    shared = np.minimum(owned, sides).prod(axis=0)
-    slopes = ious * ((owned < sides) * (1 + ious) - ious * owned.prod(axis=0) / shared)
-    return float(ious.mean(dtype=np.float64)), _sums(slopes, owners, len(anchors))
-
-
-def _seeds(distinct: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
-    """k-means++ with the distance 1 - IoU."""
-    chosen = [random.integers(len(distinct))]
-    distances = np.ones(len(distinct))
-    for _ in range(k - 1):
-        distances = np.minimum(distances, 1 - best_anchors(distinct, distinct[chosen[-1:]])[1])
-        weights = distances**2 + 1e-12  # sizes that differ by a rounding error have no distance
-        chosen.append(random.choice(len(distinct), p=weights / weights.sum()))
-    return distinct[chosen]
-
-
-def _iou_clusters(sizes: np.ndarray, anchors: np.ndarray) -> np.ndarray:
-    """Lloyd's algorithm. An anchor that loses all its boxes stays where it is."""
-    sides = np.ascontiguousarray(sizes.T)
-    for _ in range(_LLOYD_STEPS):
-        owners = best_anchors(sides.T, anchors)[0]
-        members = np.bincount(owners, minlength=len(anchors))[:, None]
-        anchors = np.where(members, _sums(sides, owners, len(anchors)) / np.maximum(members, 1), anchors)
+def _seeded(boxes: SizeHistogram, anchors: np.ndarray, k: int, random: np.random.Generator) -> np.ndarray:
+    """`anchors` made up to k by k-means++ with the distance 1 - IoU."""
+    while len(anchors) < k:
+        distances = 1 - boxes.ious(anchors).max(axis=0, initial=0).astype(np.float64)
+        weights = boxes.shares * distances**2 + 1e-12  # every size may be taken already
+        anchors = np.vstack([anchors, random.choice(boxes.sides.T, p=weights / weights.sum())])
     return anchors
 
 
-def _euclidean_clusters(sizes: np.ndarray, k: int, seed: int) -> np.ndarray:
+def _iou_clusters(boxes: SizeHistogram, anchors: np.ndarray) -> np.ndarray:
+    """Lloyd's algorithm. An anchor that loses all its boxes stays where it is."""
+    for _ in range(_LLOYD_STEPS):
+        members = (boxes.ious(anchors).argmax(axis=0) == np.arange(len(anchors))[:, None]) * boxes.shares
+        totals = members.sum(axis=1, keepdims=True)
+        anchors = np.divide(members @ boxes.sides.T, totals, out=anchors.copy(), where=totals > 0)
+    return anchors
+
+
+def _euclidean_clusters(boxes: SizeHistogram, k: int, seed: int) -> np.ndarray:
     from sklearn.cluster import KMeans
 
-    return KMeans(k, n_init=3, random_state=seed).fit(sizes.astype(np.float64)).cluster_centers_
+    clusters = KMeans(k, n_init=_STARTS, random_state=seed % 2**32)
+    return clusters.fit(boxes.sides.T, sample_weight=boxes.shares).cluster_centers_
 
 
-def _sums(values: np.ndarray, owners: np.ndarray, k: int) -> np.ndarray:
-    """The (2, M) values added up for each anchor, as (k, 2)."""
-    return np.column_stack([np.bincount(owners, row, k) for row in values])
+def _local_maxima(
+    boxes: SizeHistogram, anchors: np.ndarray, random: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Ascents from the best anchors so far, with a random half of them seeded afresh each time."""
+    best, k = _ascend(boxes, anchors), len(anchors)
+    yield best
+    for _ in range(_RESTARTS):
+        found = _ascend(boxes, _seeded(boxes, random.permutation(best)[: k // 2], k, random))
+        best = max(best, found, key=boxes.mean_iou)
+        yield found
+
+
+def _ascend(boxes: SizeHistogram, anchors: np.ndarray) -> np.ndarray:
+    """IoU has a kink wherever a side equals a box's, so steps follow only the gradient's sign (Rprop)."""
+    steps, last_signs = np.full(anchors.shape, 0.03), np.zeros(anchors.shape)
+    best, best_iou = anchors, 0.0
+    for _ in range(_ASCENT_STEPS):
+        mean_iou, gradient = boxes.mean_iou_and_gradient(anchors)
+        if mean_iou > best_iou:
+            best, best_iou = anchors, mean_iou
+        signs = np.sign(gradient)
+        steps = np.minimum(steps * np.where(signs * last_signs < 0, 0.6, 1.3), 0.2)
+        anchors, last_signs = anchors * np.exp(signs * steps), signs
+    return best
 
 
 def _padded(distinct: np.ndarray, k: int) -> np.ndarray:
     """Every size, then larger and smaller copies, which suit the boxes that augmentation rescales."""
     if len(distinct) < k:
-        log.info("The boxes have %d distinct sizes for %d anchors: the rest are rescaled.", len(distinct), k)
+        log.info("Only %d of %d anchors find a box size of their own; the rest are scaled.", len(distinct), k)
     rounds, sources = np.divmod(np.arange(k), len(distinct))
     exponents = np.ceil(rounds / 2) * np.where(rounds % 2, -1, 1)
     return distinct[sources] * 1.5 ** (exponents / max(1, np.abs(exponents).max()))[:, None]

@@ -25,7 +25,7 @@ class Matches(NamedTuple):
 
 
 def match(annotations: Annotations, ranked: DetectionTable, iou_threshold: float = 0.5) -> Matches:
-    """`ranked` is ordered by falling score. A detection whose nearest object is taken has no second choice."""
+    """`ranked` is by falling score. A detection whose nearest object is taken has no second choice."""
     nearest = nearest_objects(annotations, ranked, ~annotations.crowd)
     hits = np.flatnonzero(nearest.overlaps > iou_threshold)
     on_difficult = annotations.difficult[nearest.objects[hits]]
