@@ -1,0 +1,40 @@
+"""The detector that the top-level keys describe, for eval and predict."""
+
+from msgspec import Struct
+from msgspec.structs import asdict
+from omegaconf import DictConfig
+
+from yolofw.commands.settings import read
+from yolofw.errors import InputError
+from yolofw.inference.detector import Detector
+from yolofw.inference.load import load
+from yolofw.structures import Resize
+
+
+class ModelFile(Struct, frozen=True):
+    """None keeps the model's own setting."""
+
+    weights: str | None = None
+    cfg: str | None = None
+    names: str | None = None
+    input_size: int | tuple[int, int] | None = None
+    resize: Resize | None = None
+
+    def __post_init__(self) -> None:
+        if not self.weights:
+            raise InputError("Name the model with weights=: a .safetensors, .onnx or Darknet .weights file.")
+
+
+class DetectorSettings(ModelFile, frozen=True):
+    device: str | int = "auto"
+    precision: str = "auto"
+    runner: str = "auto"
+    score_threshold: float | None = None
+    nms_iou: float | None = None
+    max_detections: int | None = None
+
+
+def open_detector(config: DictConfig, device: object = None) -> Detector:
+    """`device`, such as a rank's own, takes the place of the key of that name."""
+    settings = asdict(read(config, "", DetectorSettings))
+    return load(**settings | ({} if device is None else {"device": str(device)}))

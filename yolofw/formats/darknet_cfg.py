@@ -1,0 +1,177 @@
+"""Reading a Darknet cfg, and its .names file, as a model spec."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+from msgspec.structs import replace
+
+from yolofw.errors import InputError
+from yolofw.formats.darknet_layers import Anchor, read_layer
+from yolofw.formats.darknet_options import check_unused_options
+from yolofw.formats.darknet_syntax import Section, parse_sections, read_text
+from yolofw.models import specs
+from yolofw.models.shapes import Shape, infer_shapes
+from yolofw.models.specs import ModelSpec
+from yolofw.runtime.terminal import log
+from yolofw.structures import Resize
+
+NOTES_PREFIX = "# yolofw:"
+LOSS_WEIGHT_KEYS = {
+    "coord_weight": "coord_scale",
+    "object_weight": "object_scale",
+    "no_object_weight": "noobject_scale",
+    "class_weight": "class_scale",
+}
+_HEAD_NAMES = ("detection", "region", "yolo")
+_MOST_CLASSES = 100_000
+
+
+class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a model knows and a cfg has no key for. It travels in a comment."""
+
+    backbone_layers: specs.Index = 0
+    category_ids: tuple[int, ...] = ()
+    score_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+
+
+def read_cfg(
+    path: Path | str, classes: Sequence[str] | None = None, resize: Resize = "letterbox"
+) -> ModelSpec:
+    """The network of a cfg. With another number of `classes` than it states, its output layers are resized.
+
+    Without `classes` they are named "0", "1" and so on. `resize` applies to YOLOv2 and v3 where the cfg has
+    no `letter_box`; YOLOv1 then stretches.
+    """
+    path = Path(path)
+    text = read_text(path, "cfg")
+    net, *sections = parse_sections(text, path)
+    anchors: list[Anchor] = []
+    layers = tuple(read_layer(section, index, anchors) for index, section in enumerate(sections))
+    heads = [section for section in sections if section.name in _HEAD_NAMES]
+    numbers = tuple(map(str, range(_class_count(heads, path))))
+    losses = [_loss_settings(head) for head in heads]
+    for section in sections:
+        check_unused_options(section)
+    spec = ModelSpec(
+        layers, _input_size(net), numbers, tuple(anchors), _resize(net, heads[0], resize), loss=losses[0]
+    )
+    try:
+        shapes = infer_shapes(spec)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    spec = _with_notes(_with_pixel_anchors(spec, shapes), _read_notes(text, path), shapes)
+    return spec if classes is None else _with_classes(spec, tuple(classes), path)
+
+
+def read_names(path: Path) -> tuple[str, ...]:
+    return tuple(name for line in read_text(path, "names file").split("\n") if (name := line.strip()))
+
+
+def region_cell(spec: ModelSpec, shapes: Sequence[Shape]) -> tuple[float, float]:
+    """The width and height in pixels of a YOLOv2 grid cell, the unit of a cfg's anchors."""
+    grid = shapes[next(iter(spec.heads)) - 1]
+    return spec.input_size[0] / grid.width, spec.input_size[1] / grid.height
+
+
+def _input_size(net: Section) -> tuple[int, int]:
+    if net.integer("channels", 3) != 3:
+        raise net.fault("yolofw implements only channels=3 (RGB).", "channels")
+    for key in ("width", "height"):
+        if net.integer(key) < 1:
+            raise net.fault(f"{key}= must be at least 1.", key)
+    return net.integer("width"), net.integer("height")
+
+
+def _resize(net: Section, head: Section, default: Resize) -> Resize:
+    if "letter_box" in net.values:
+        return "letterbox" if net.flag("letter_box") else "stretch"
+    return "stretch" if head.name == "detection" else default
+
+
+def _class_count(heads: list[Section], path: Path) -> int:
+    if not heads:
+        raise InputError(f"{path} is not a detector: it has no [yolo], [region] or [detection] section.")
+    counts = [head.integer("classes", 1 if head.name == "detection" else 20) for head in heads]
+    for head, count in zip(heads, counts, strict=True):
+        if not 1 <= count <= _MOST_CLASSES:
+            raise head.fault(f"classes= must be from 1 to {_MOST_CLASSES:,}, not {count}.", "classes")
+        if count != counts[0]:
+            raise head.fault(f"this head has {count} classes and the first has {counts[0]}.", "classes")
+    return counts[0]
+
+
+def _loss_settings(head: Section) -> dict[str, float | bool | str]:
+    if head.name == "yolo":
+        return {"ignore_iou": head.number("ignore_thresh", 0.5)}
+    settings: dict[str, float | bool | str] = {
+        name: head.number(key, 1) for name, key in LOSS_WEIGHT_KEYS.items()
+    }
+    settings["confidence"] = "iou" if head.flag("rescore") else "one"
+    if head.name == "region":
+        settings["ignore_iou"] = head.number("thresh", 0.5)
+        settings["match"] = "anchor" if head.flag("bias_match") else "prediction"
+    return settings
+
+
+def _with_pixel_anchors(spec: ModelSpec, shapes: Sequence[Shape]) -> ModelSpec:
+    if spec.version != 2:
+        return spec
+    across, down = region_cell(spec, shapes)
+    return replace(spec, anchors=tuple((width * across, height * down) for width, height in spec.anchors))
+
+
+def _read_notes(text: str, path: Path) -> Notes:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.startswith(NOTES_PREFIX):
+            try:
+                return msgspec.json.decode(line.removeprefix(NOTES_PREFIX), type=Notes)
+            except msgspec.DecodeError as error:
+                raise InputError(f"{path}, line {number}: {error}. Mend or delete this comment.") from None
+    return Notes()
+
+
+def _with_notes(spec: ModelSpec, notes: Notes, shapes: Sequence[Shape]) -> ModelSpec:
+    """Notes that an edit of the cfg has left behind are dropped."""
+    fits = 0 < notes.backbone_layers < next(iter(spec.heads))
+    return replace(
+        spec,
+        backbone_layers=notes.backbone_layers if fits else _backbone_length(spec, shapes),
+        category_ids=notes.category_ids if len(notes.category_ids) == len(spec.classes) else (),
+        score_threshold=notes.score_threshold,
+    )
+
+
+def _backbone_length(spec: ModelSpec, shapes: Sequence[Shape]) -> int:
+    """A cfg does not mark its backbone. This one ends on the coarsest grid: at the last residual block
+    there, or else at the first of the widest convolutions."""
+    output_layer = next(iter(spec.heads)) - 1
+    convolutions = [index for index in range(output_layer) if isinstance(spec.layers[index], specs.Conv)]
+    if not convolutions:
+        return 0
+    widest = min(convolutions, key=lambda index: (shapes[index].height, -shapes[index].channels))
+    blocks = [
+        index for index in range(widest, output_layer) if isinstance(spec.layers[index], specs.Shortcut)
+    ]
+    return max([widest, *blocks]) + 1
+
+
+def _with_classes(spec: ModelSpec, classes: tuple[str, ...], path: Path) -> ModelSpec:
+    added = len(classes) - len(spec.classes)
+    if not added:
+        return replace(spec, classes=classes)
+    layers = list(spec.layers)
+    for index, head in spec.heads.items():
+        match layers[index - 1], head:
+            case specs.Connected() as output, specs.Detection(side=int(side)):
+                layers[index - 1] = replace(output, outputs=output.outputs + added * side**2)
+            case specs.Conv() as output, specs.Region() | specs.Yolo():
+                slots = output.filters // (5 + len(spec.classes))
+                layers[index - 1] = replace(output, filters=output.filters + added * slots)
+            case _:
+                raise InputError(f"{path} has {len(spec.classes)} classes; edit it to have {len(classes)}.")
+    log.info(
+        "%s has %d classes; its output layers are resized for %d.", path, len(spec.classes), len(classes)
+    )
+    return replace(spec, layers=tuple(layers), classes=classes, category_ids=())

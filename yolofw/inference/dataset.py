@@ -1,0 +1,58 @@
+"""Detections for every image of a data set."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from yolofw.data.annotations import Annotations
+from yolofw.data.images import read_image
+from yolofw.errors import InputError
+from yolofw.inference.detector import Detector, Fitted
+from yolofw.inference.streams import ahead, batched
+from yolofw.runtime.terminal import log, progress_bar
+from yolofw.structures import Detections
+
+if TYPE_CHECKING:
+    from yolofw.runtime.ranks import Ranks
+
+
+def detect_dataset(
+    detector: Detector,
+    annotations: Annotations,
+    ranks: "Ranks | None" = None,
+    batch_size: int | None = None,
+    read: Callable[[int], np.ndarray] | None = None,
+) -> dict[int, Detections]:
+    """By image index, in the frame of `annotations.sizes`, on every rank. Unreadable images are left out.
+
+    `read(index)` may supply an (H, W, 3) uint8 RGB image in place of the file, at any size: one that is
+    already at its fitted size, without the grey border, is not resized again.
+    """
+
+    def prepare(index: int) -> Fitted | None:
+        width, height = annotations.sizes[index].tolist()
+        try:
+            image = read(index) if read else _read_file(annotations, index)
+        except InputError as error:
+            log.warning("%s Its objects count as missed.", error)
+            return None
+        return detector.fit(image, (width, height))
+
+    size = batch_size or detector.batch_size
+    batches = list(batched(np.flatnonzero(annotations.readable).tolist(), size))
+    # A library's arithmetic can depend on the batch, so ranks take whole batches and never regroup them.
+    own = batches[ranks.rank :: ranks.world] if ranks else batches
+    prepared = ahead(prepare, (index for batch in own for index in batch), 2 * size)
+    found: dict[int, Detections] = {}
+    with progress_bar("Detecting") as update:
+        for position, (batch, images) in enumerate(zip(own, batched(prepared, size), strict=True), 1):
+            usable = {index: image for index, image in zip(batch, images, strict=True) if image is not None}
+            found.update(zip(usable, detector.detect(list(usable.values())), strict=True))
+            update(position / len(own), "")
+    parts = ranks.gather(found) if ranks else [found]
+    return dict(sorted(item for part in parts for item in part.items()))
+
+
+def _read_file(annotations: Annotations, index: int) -> np.ndarray:
+    return read_image(annotations.files[index], ignore_exif=bool(annotations.ignore_exif[index]))

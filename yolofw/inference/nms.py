@@ -1,0 +1,76 @@
+"""From every box and class of one image to its best detections."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from yolofw.errors import InputError
+
+# OpenCV takes any two empty boxes for equal, however far apart they lie.
+_LEAST_SIDE = 1e-4
+_LEAST_CHUNK = 256
+
+
+@dataclass(frozen=True)
+class Thresholds:
+    """Which detections are kept. The defaults suit scoring, which needs the unlikely ones too."""
+
+    score: float = 0.001
+    nms_iou: float = 0.45
+    max_detections: int = 100
+
+    def __post_init__(self) -> None:
+        for key, value in (("score_threshold", self.score), ("nms_iou", self.nms_iou)):
+            if not 0 <= value <= 1:
+                raise InputError(f"{key} must be a fraction from 0 to 1, not {value}.")
+        if self.max_detections < 1:
+            raise InputError(f"max_detections must be at least 1, not {self.max_detections}.")
+
+
+def select_detections(
+    boxes: np.ndarray, scores: np.ndarray, thresholds: Thresholds
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Boxes, scores and labels by falling score, from (P, 4) corners and their (P, C) scores.
+
+    The result is that of per-class NMS over all candidates followed by the cap. A candidate's fate depends
+    only on better ones, so the work stops once the cap is reached: an untrained model, with a million
+    candidates above the threshold, costs little more than a trained one.
+    """
+    flat_scores, classes = scores.ravel(), scores.shape[1]
+    kept = np.empty(0, np.int64)
+    for chunk in _best_first(flat_scores, thresholds.score, max(_LEAST_CHUNK, 2 * thresholds.max_detections)):
+        pairs = np.concatenate([kept, chunk[np.isfinite(boxes[chunk // classes]).all(axis=1)]])
+        kept = pairs[_survivors(boxes[pairs // classes], pairs % classes, thresholds.nms_iou)]
+        if len(kept) >= thresholds.max_detections:
+            break
+    kept = kept[: thresholds.max_detections]
+    return boxes[kept // classes], flat_scores[kept], kept % classes
+
+
+def _best_first(scores: np.ndarray, floor: float, chunk_size: int) -> Iterator[np.ndarray]:
+    """The indices of the scores above `floor` in chunks, best first, sorting no more than is asked for."""
+    remaining = np.flatnonzero(scores > floor)
+    values = scores[remaining]
+    count = chunk_size
+    while len(remaining):
+        rank = max(len(values) - count, 0)
+        is_next = values >= np.partition(values, rank)[rank]
+        best = remaining[is_next][np.argsort(-values[is_next], kind="stable")]
+        for start in range(0, len(best), chunk_size):
+            yield best[start : start + chunk_size]
+        remaining, values, count = remaining[~is_next], values[~is_next], 4 * count
+
+
+def _survivors(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
+    """The (K,) mask that greedy NMS within each class leaves of (K, 4) corners that are sorted best first."""
+    rectangles = boxes.astype(np.float64)
+    rectangles[:, 2:] = np.maximum(rectangles[:, 2:] - rectangles[:, :2], _LEAST_SIDE)
+    ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)
+    counts = np.bincount(labels)
+    keep = counts[labels] == 1
+    for label in np.flatnonzero(counts > 1):
+        members = np.flatnonzero(labels == label)
+        keep[members[cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, iou)]] = True  # type: ignore
+    return keep
