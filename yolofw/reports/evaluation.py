@@ -1,0 +1,116 @@
+"""The report on a set of detections."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from yolofw.data.annotations import Annotations
+from yolofw.evaluation.diagnosis import CORRECT, ScoreCurve, diagnose, score_curve, worst_images
+from yolofw.evaluation.matching import match
+from yolofw.evaluation.score import Metrics
+from yolofw.evaluation.table import DetectionTable
+from yolofw.evaluation.voc import class_curves, object_counts
+from yolofw.reports.charts import COLOURS, Axis, Series, chart, fractions
+from yolofw.reports.comparison import compare
+from yolofw.reports.page import only_warn, write_page
+
+_RECALLS = np.linspace(0, 1, 101)
+_WORST_IMAGES = 6
+_CLASSES_IN_MATRIX = 100
+
+
+class Confusion(NamedTuple):
+    names: list[str]
+    cells: list[tuple[int, int, int, float]]  # row, column, count and share of the row
+    left_out: int
+
+
+@only_warn()
+def write_evaluation_report(
+    folder: Path, subject: str, annotations: Annotations, table: DetectionTable, metrics: Metrics
+) -> None:
+    """`subject` is a line that says what was scored."""
+    write_page(folder, "evaluation.html", subject=subject, **evaluation_sections(annotations, table, metrics))
+
+
+def evaluation_sections(annotations: Annotations, table: DetectionTable, metrics: Metrics) -> dict[str, Any]:
+    """The values that evaluation.html shows."""
+    ranked = table.by_falling_score()
+    matches = match(annotations, ranked)
+    curves = class_curves(annotations, ranked, matches)
+    precisions = {annotations.classes[label]: curve.at(_RECALLS) for label, curve in curves.items()}
+    by_score = score_curve(annotations, ranked, matches)
+    threshold = by_score.best_threshold or 0
+    diagnosis = diagnose(annotations, ranked, threshold)
+    objects = object_counts(annotations)
+    headline = {f"mAP ({metrics.protocol.upper()})": f"{metrics.map:.3f}"}
+    if metrics.statistics:
+        headline["mAP at IoU 0.5"] = f"{metrics.map50:.3f}"
+    headline[f"best F1, at score {threshold:.3f}"] = f"{by_score.f1.max(initial=0):.3f}"
+    counts = {"images": len(annotations), "objects": objects.sum(), "detections": len(table)}
+    return {
+        "metrics": metrics,
+        "headline": headline | {name: f"{count:,}" for name, count in counts.items()},
+        "classes": [
+            {"name": name, "objects": objects[label], "curve": _outline(precision)}
+            for label, (name, precision) in zip(curves, precisions.items(), strict=True)
+            if name in metrics.per_class
+        ],
+        "absent": [name for name in annotations.classes if name not in metrics.per_class],
+        "charts": [_precision_chart(precisions), _f1_chart(by_score)],
+        "threshold": threshold,
+        "kept": int((diagnosis.wrong | (diagnosis.outcomes == CORRECT)).sum()),
+        "errors": diagnosis.errors(),
+        "confusion": _confusion(annotations.classes, diagnosis.confusions),
+        "worst": [
+            compare(annotations, diagnosis, image)
+            for image in worst_images(annotations, diagnosis, _WORST_IMAGES)
+        ],
+    }
+
+
+def _outline(precision: np.ndarray) -> str:
+    """The points of an SVG path in a square of 100."""
+    return "L".join(f"{step} {100 - 100 * precision[step]:.0f}" for step in range(0, len(precision), 4))
+
+
+def _precision_chart(precisions: dict[str, np.ndarray]) -> str:
+    """Where colours could not tell the classes apart they are grey, and the table has each one's curve."""
+    if len(precisions) <= len(COLOURS):
+        series = [Series(name, _RECALLS, values) for name, values in precisions.items()]
+    else:
+        series = [Series("", _RECALLS, values, colour="#8794a133") for values in precisions.values()]
+    if len(precisions) > 1:
+        mean = np.mean(list(precisions.values()), axis=0)
+        series.append(Series("mean of the classes", _RECALLS, mean, colour="#1c242c"))
+    return chart("Precision against recall", fractions("recall"), fractions("precision"), series)
+
+
+def _f1_chart(curve: ScoreCurve) -> str:
+    axis = Axis.covering("score threshold", np.append(curve.thresholds, 1))
+    wanted = np.linspace(axis.ticks[-1], axis.ticks[0], 200)
+    rows = np.unique(np.searchsorted(-curve.thresholds, -wanted).clip(max=len(curve.f1) - 1))
+    best = [curve.f1.argmax()] if curve.f1.any() else []
+    rows = np.union1d(rows[rows >= 0], best).astype(int)
+    lines = {"F1": curve.f1, "precision": curve.precision, "recall": curve.recall}
+    series = [Series(name, curve.thresholds[rows], values[rows]) for name, values in lines.items()]
+    series.append(Series("best F1", curve.thresholds[best], curve.f1[best], "marks", "#1c242c"))
+    return chart("F1 against score, all classes together", axis, fractions(""), series)
+
+
+def _confusion(classes: tuple[str, ...], confusions: np.ndarray) -> Confusion:
+    truth, found, counts = confusions.T
+    nothing = len(classes)
+    row_totals = np.bincount(truth, counts, nothing + 1)
+    totals = (row_totals + np.bincount(found, counts, nothing + 1))[:nothing]
+    commonest = np.argsort(-totals, kind="stable")[: min(np.count_nonzero(totals), _CLASSES_IN_MATRIX)]
+    shown = sorted(commonest.tolist())
+    places = {label: place for place, label in enumerate([*shown, nothing])}
+    cells = [
+        (places[row], places[column], count, count / row_totals[row])
+        for row, column, count in confusions.tolist()
+        if row in places and column in places
+    ]
+    names = [*(classes[label] for label in shown), "(nothing)"]
+    return Confusion(names, cells, int(np.count_nonzero(totals)) - len(shown))

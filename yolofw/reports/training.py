@@ -1,0 +1,56 @@
+"""The report at the end of a training run."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from yolofw.data.annotations import Annotations
+from yolofw.evaluation.score import Metrics
+from yolofw.evaluation.table import DetectionTable
+from yolofw.reports.charts import Axis, Series, chart
+from yolofw.reports.evaluation import evaluation_sections
+from yolofw.reports.page import only_warn, write_page
+
+History = Sequence[Mapping[str, float | None]]
+
+_CHARTS = {
+    "Validation mAP": {"map": "mAP", "map50": "mAP at IoU 0.5"},
+    "Total loss": {"loss": ""},
+    "Learning rate": {"lr": ""},
+    "Centre loss": {"centre": ""},
+    "Size loss": {"size": ""},
+    "Class loss": {"class": ""},
+    "Object loss": {"object": ""},
+    "No-object loss": {"no_object": ""},
+}
+
+
+@only_warn()
+def write_training_report(
+    folder: Path,
+    history: History,
+    settings_yaml: str,
+    annotations: Annotations,
+    table: DetectionTable,
+    metrics: Metrics,
+) -> None:
+    """`history` has a row for each epoch; the last three arguments are the best checkpoint's validation."""
+    write_page(
+        folder,
+        "training.html",
+        subject=f"{folder.name}: the scores are those of the best checkpoint on the validation images.",
+        history_charts=[_over_time(history, title, lines) for title, lines in _CHARTS.items()],
+        settings=settings_yaml,
+        **evaluation_sections(annotations, table, metrics),
+    )
+
+
+def _over_time(history: History, title: str, lines: dict[str, str]) -> str:
+    def column(key: str) -> np.ndarray:
+        return np.array([row.get(key) for row in history], float)
+
+    epochs = column("epoch")
+    series = [Series(name, epochs, column(key)) for key, name in lines.items()]
+    values = Axis.covering("", np.concatenate([column(key) for key in lines]))
+    return chart(title, Axis.covering("epoch", epochs, whole=True), values, series)
