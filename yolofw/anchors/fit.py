@@ -10,7 +10,7 @@ from yolofw.anchors.overlap import anchor_quality
 from yolofw.errors import InputError
 from yolofw.runtime.terminal import log
 
-__all__ = ["Distance", "anchor_quality", "fit_anchors", "mean_iou_by_k"]
+__all__ = ["MAX_ANCHORS", "Distance", "anchor_quality", "by_area", "fit_anchors", "mean_iou_by_k"]
 
 Distance = Literal["iou", "euclidean"]
 
@@ -29,7 +29,7 @@ def fit_anchors(
         raise InputError(f"anchors.k must be between 1 and {MAX_ANCHORS}, not {k}.")
     fine = _histogram(sizes)
     if len(fine.shares) <= k:
-        return _by_area(_padded(fine.sides.T, k))
+        return by_area(_padded(fine.sides.T, k))
     coarse = fine.merged(_COARSE)
     coarse = coarse if len(coarse.shares) > 10 * k else fine
     random = np.random.default_rng(seed)
@@ -41,7 +41,7 @@ def fit_anchors(
     if refine:
         finalists = sorted(_local_maxima(coarse, anchors, random), key=fine.mean_iou)[-_FINALISTS:]
         anchors = max((_ascend(fine, each) for each in [anchors, *finalists]), key=fine.mean_iou)
-    return _by_area(anchors)
+    return by_area(anchors)
 
 
 def mean_iou_by_k(sizes: np.ndarray, most: int, seed: int = 0) -> list[float]:
@@ -124,5 +124,5 @@ def _padded(distinct: np.ndarray, k: int) -> np.ndarray:
     return distinct[sources] * 1.5 ** (exponents / max(1, np.abs(exponents).max()))[:, None]
 
 
-def _by_area(anchors: np.ndarray) -> np.ndarray:
+def by_area(anchors: np.ndarray) -> np.ndarray:
     return anchors[np.argsort(anchors.prod(axis=1), kind="stable")].astype(np.float64)
