@@ -1,0 +1,91 @@
+"""The check of a split's images: whether each can be read, and in which frame its boxes were drawn."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
+
+import msgspec
+import numpy as np
+
+from yolofw.data.images import ImageFacts, probe_image
+from yolofw.data.labels import Labels
+from yolofw.data.problems import Problem
+from yolofw.data.stored import file_stamps, stored
+from yolofw.errors import InputError
+from yolofw.runtime.terminal import progress_bar
+
+_THREADS = 8  # they wait for the disk; reading a header holds the GIL
+_FILES_PER_TASK = 64
+
+
+class Frames(NamedTuple):
+    sizes: np.ndarray  # (I, 2), 0 where neither image nor annotation tells
+    ignore_exif: np.ndarray
+    readable: np.ndarray
+    checksums: np.ndarray  # equal in copies of one file, 0 where it was not opened
+    problems: list[Problem]
+
+
+class _Probes(msgspec.Struct):
+    facts: np.ndarray  # (I, 4): width, height, turned, checksum; zeros for a file that is missing or damaged
+    damage: dict[str, str]
+
+
+def check_images(labels: Labels, *, need_images: bool) -> Frames:
+    """Without `need_images`, opens only the images whose size the annotations do not give."""
+    stated = np.nan_to_num(labels.sizes).clip(0, 2**31 - 1).round().astype(np.int64)
+    stated *= stated.all(axis=1, keepdims=True)
+    known = stated.all(axis=1)
+    files = (
+        labels.files
+        if need_images
+        else [f * (not k) for f, k in zip(labels.files, known.tolist(), strict=True)]
+    )
+    probes = stored(
+        ("images", files[:1], len(files) > 0 and files[-1]),
+        (files, file_stamps(filter(None, files))),
+        _Probes,
+        lambda: _probe(files),
+    )
+    pixels, turned = probes.facts[:, :2], probes.facts[:, 2] != 0
+    opened = pixels.all(axis=1)
+    unrotated = turned & (stated == pixels).all(axis=1) & (pixels[:, 0] != pixels[:, 1])
+    actual = np.where((turned & ~unrotated)[:, None], pixels[:, ::-1], pixels)
+    sizes = np.where(opened[:, None], actual, stated)
+
+    problems = [Problem("damaged image", file, None, cause) for file, cause in probes.damage.items()]
+    for image in np.flatnonzero(unrotated):
+        message = "its annotated size is that of the stored pixels, so its EXIF rotation is not applied"
+        problems.append(Problem("drawn unrotated", files[image], None, message))
+    for image in np.flatnonzero(known & (sizes != stated).any(axis=1)):
+        message = "{} is annotated as {}x{} but is {}x{}; the boxes are taken as they stand"
+        message = message.format(files[image], *stated[image], *sizes[image])
+        problems.append(Problem("size mismatch", labels.sources[image], None, message))
+    for image in np.flatnonzero(~opened) if need_images else ():
+        if not files[image]:
+            message = f"no image was found for {labels.names[image]}"
+            problems.append(Problem("missing image", labels.sources[image], None, message))
+    return Frames(sizes, unrotated, opened | (not need_images), probes.facts[:, 3], problems)
+
+
+def _probe(files: list[str]) -> _Probes:
+    probes = _Probes(np.zeros((len(files), 4), dtype=np.int64), {})
+    tasks = [files[start : start + _FILES_PER_TASK] for start in range(0, len(files), _FILES_PER_TASK)]
+    with progress_bar("Checking images") as update, ThreadPoolExecutor(_THREADS) as pool:
+        results = (
+            result for task in pool.map(lambda task: list(map(_try_probe, task)), tasks) for result in task
+        )
+        for position, result in enumerate(results):
+            if isinstance(result, ImageFacts):
+                probes.facts[position] = (*result.size, result.turned, result.checksum)
+            elif result:
+                probes.damage[files[position]] = result
+            if position % _FILES_PER_TASK == 0:
+                update(position / len(files), "")
+    return probes
+
+
+def _try_probe(file: str) -> ImageFacts | str:
+    try:
+        return probe_image(file) if file else ""
+    except InputError as error:
+        return "it" + str(error).removeprefix(file).rstrip(".")

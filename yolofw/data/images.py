@@ -1,0 +1,146 @@
+"""The one image decoder, for training, evaluation and prediction.
+
+It is Pillow's: the same JPEG pixels as OpenCV's at about the same speed, also outside the GIL, but it reports
+a truncated file and writes nothing to stderr.
+"""
+
+import os
+import threading
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+from zlib import crc32
+
+import numpy as np
+from PIL import Image, UnidentifiedImageError
+
+from yolofw.data.limits import IMAGE_PIXELS
+from yolofw.errors import InputError
+from yolofw.structures import Size
+
+IMAGE_SUFFIXES = frozenset(
+    {
+        ".jpg",
+        ".jpeg",
+        ".jpe",
+        ".jfif",
+        ".png",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".webp",
+        ".avif",
+        ".ppm",
+        ".pgm",
+        ".gif",
+    }
+)
+# Pillow picks a decoder by content, and some others start external programs.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
+_ORIENTATION_TAG = 0x0112
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_BLOCK_BYTES = 1 << 16
+_warnings_lock = threading.Lock()
+
+
+class ImageFacts(NamedTuple):
+    """What is known of an image file without decoding it."""
+
+    size: Size  # of the stored pixels
+    turned: bool  # EXIF swaps width and height
+    checksum: int  # of the file's length and end: equal in copies of one file
+
+
+def read_image(path: str | Path, *, ignore_exif: bool = False, at_least: Size | None = None) -> np.ndarray:
+    """The upright image as (H, W, 3) uint8 RGB.
+
+    With `at_least`, a JPEG may come at a half, a quarter or an eighth of its size, but no smaller than that.
+    """
+    with _opened(path) as (image, orientation, _):
+        if ignore_exif:
+            orientation = 1
+        if at_least:
+            image.draft(None, (at_least[1], at_least[0]) if orientation >= 5 else at_least)
+        return _pixels(image, orientation)
+
+
+def to_rgb(image: Image.Image) -> np.ndarray:
+    """An open Pillow image by the rules of `read_image`."""
+    with _naming(getattr(image, "filename", "") or "The image"):
+        return _pixels(image, _checked_orientation(image))
+
+
+def probe_image(path: str | Path) -> ImageFacts:
+    """Raises InputError for a damaged file. Whole JPEG and PNG files are known as such without decoding."""
+    with _opened(path) as (image, orientation, file):
+        length = file.seek(0, os.SEEK_END)
+        file.seek(max(0, length - 4096))
+        end = file.read()
+        if image.format == "PNG" and end.endswith(b"IEND\xaeB`\x82"):
+            image.verify()
+        elif not (image.format == "JPEG" and end.endswith(b"\xff\xd9")):
+            image.load()
+        return ImageFacts(image.size, orientation >= 5, length << 32 | crc32(end) if length < 1 << 31 else 0)
+
+
+@contextmanager
+def _opened(path: str | Path) -> Iterator[tuple[Image.Image, int, BinaryIO]]:
+    with _naming(path), Path(path).open("rb", buffering=_BLOCK_BYTES) as file:
+        file.peek()  # so that no thread waits for the disk while it holds the lock
+        with _warnings_lock, warnings.catch_warnings(action="ignore"):
+            Image.init()
+            image = Image.open(file, formats=[name for name in _FORMATS if name in Image.OPEN])
+            orientation = _checked_orientation(image)
+        image.decodermaxblock = 16 * _BLOCK_BYTES
+        yield image, orientation, file
+
+
+@contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except Image.DecompressionBombError as error:
+        raise InputError(f"{path} is past the limit of {IMAGE_PIXELS:,} pixels. Scale it down.") from error
+    except UnidentifiedImageError as error:
+        raise InputError(f"{path} is damaged or is not an image ({', '.join(_FORMATS)}).") from error
+    except Exception as error:  # a decoder meets damage with errors of many types
+        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+
+
+def _checked_orientation(image: Image.Image) -> int:
+    if image.width * image.height > IMAGE_PIXELS:
+        raise Image.DecompressionBombError
+    if image.format == "TIFF" or not image.info.get("exif"):  # Pillow turns a TIFF upright by itself
+        return 1
+    try:
+        orientation = image.getexif().get(_ORIENTATION_TAG)
+    except Exception:  # damaged metadata does not damage the pixels
+        return 1
+    return orientation if orientation in _TO_UPRIGHT else 1
+
+
+def _pixels(image: Image.Image, orientation: int) -> np.ndarray:
+    if orientation != 1:
+        image = image.transpose(_TO_UPRIGHT[orientation])
+    if image.mode.startswith(("I", "F")):
+        return np.repeat(_eight_bits(np.asarray(image))[..., None], 3, axis=2)
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _eight_bits(grey: np.ndarray) -> np.ndarray:
+    """Pillow's own conversion clips at 255. Integers span 16 bits and floats 0..1, unless the values go higher."""
+    full_scale = 1 if grey.dtype.kind == "f" else 65535
+    grey = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(0)
+    return np.minimum(grey * (256 / max(full_scale, grey.max())), 255).astype(np.uint8)
