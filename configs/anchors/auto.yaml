@@ -1,0 +1,1 @@
+source: auto # fitted to the data, unless a loaded model's own still apply

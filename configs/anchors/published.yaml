@@ -1,0 +1,1 @@
+source: published # the paper's, or a loaded model's own

@@ -1,0 +1,1 @@
+_target_: yolofw.models.backbones.extraction

@@ -1,0 +1,6 @@
+_target_: yolofw.models.heads.v1
+S: 7
+B: 2
+hidden: 4096
+dropout: 0.5
+softmax: false

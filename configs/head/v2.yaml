@@ -1,0 +1,2 @@
+_target_: yolofw.models.heads.v2
+softmax: true

@@ -1,0 +1,1 @@
+preset: published # of the model's own version, with whatever its Darknet cfg states

@@ -1,0 +1,9 @@
+version: 2
+coord_weight: 1
+object_weight: 5
+no_object_weight: 1
+class_weight: 1
+confidence: iou
+ignore_iou: 0.6
+size_weighting: true
+prior_images: 12800

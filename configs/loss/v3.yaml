@@ -1,0 +1,9 @@
+version: 3
+coord_weight: 1
+object_weight: 1
+no_object_weight: 1
+class_weight: 1
+confidence: one
+ignore_iou: 0.7
+size_weighting: true
+prior_images: 0

@@ -1,0 +1,24 @@
+# @package _global_
+defaults:
+  - /backbone: darknet53
+  - /neck: v3-spp
+  - /head: v3
+  - /anchors: auto
+  - /loss: v3
+  - _self_
+
+model:
+  name: yolov3-spp
+  input_size: 416
+  resize: letterbox
+  darknet:
+    subdivisions: 16
+    lr: 1e-3
+    schedule: {updates: 500200, burn_in: 1000, milestones: [400000, 450000], scales: [0.1, 0.1]}
+    geometry: letterbox
+    jitter: 0.3
+    gain: 1.5
+    multi_scale: true
+anchors:
+  k: 9
+  published: [[10, 13], [16, 30], [33, 23], [30, 61], [62, 45], [59, 119], [116, 90], [156, 198], [373, 326]]

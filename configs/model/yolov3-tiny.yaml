@@ -1,0 +1,24 @@
+# @package _global_
+defaults:
+  - /backbone: darknet-tiny
+  - /neck: v3-tiny
+  - /head: v3
+  - /anchors: auto
+  - /loss: v3
+  - _self_
+
+model:
+  name: yolov3-tiny
+  input_size: 416
+  resize: letterbox
+  darknet:
+    subdivisions: 2
+    lr: 1e-3
+    schedule: {updates: 500200, burn_in: 1000, milestones: [400000, 450000], scales: [0.1, 0.1]}
+    geometry: letterbox
+    jitter: 0.3
+    gain: 1.5
+    multi_scale: true
+anchors:
+  k: 6
+  published: [[10, 14], [23, 27], [37, 58], [81, 82], [135, 169], [344, 319]]

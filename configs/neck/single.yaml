@@ -1,0 +1,2 @@
+_target_: yolofw.models.necks.single
+filters: 512

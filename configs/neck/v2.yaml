@@ -1,0 +1,2 @@
+_target_: yolofw.models.necks.passthrough
+filters: 1024

@@ -1,0 +1,1 @@
+_target_: yolofw.models.necks.pyramid_tiny

@@ -1,0 +1,50 @@
+"""The `yolofw` program: picks the command, and turns reported failures into a message and a status."""
+
+import sys
+from collections.abc import Sequence
+
+from yolofw.commands.help import COMMANDS, command_help, overview
+from yolofw.errors import InputError, YolofwError, suggest
+from yolofw.runtime import clock
+
+
+def main() -> None:
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Runs `yolofw ARGUMENTS` and returns its exit status."""
+    clock.restart()
+    try:
+        _dispatch(list(arguments))
+    except YolofwError as error:
+        print(f"yolofw: {error}", file=sys.stderr)
+        return error.exit_status
+    except OSError as error:
+        print(f"yolofw: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("yolofw: interrupted", file=sys.stderr)
+        return 130
+    return 0
+
+
+def _dispatch(arguments: list[str]) -> None:
+    command = arguments[0] if arguments else "--help"
+    if command in ("--help", "-h", "help"):
+        print(overview())
+    elif command == "--version":
+        from importlib.metadata import version
+
+        print(version("yolofw"))
+    elif command not in COMMANDS:
+        raise InputError(
+            f"There is no command {command}.{suggest(command, COMMANDS)} The commands are {', '.join(COMMANDS)}."
+        )
+    elif {"--help", "-h"} & set(arguments):
+        print(command_help(command))
+    else:
+        # Hydra takes longer to import than the help takes to print.
+        from yolofw.commands.launch import launch
+
+        launch(command, arguments[1:])

@@ -1,0 +1,88 @@
+"""What `--help` prints. Imports nothing heavy."""
+
+from pathlib import Path
+from textwrap import fill
+
+_PACKAGE = Path(__file__).resolve().parents[1]
+CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+COMMANDS = {
+    "train": "Train a detector and score it",
+    "eval": "Score a model, or a file of detections",
+    "anchors": "Fit anchors to a data set",
+    "inspect": "Show what is in a data set, and what a model cannot learn from it",
+    "predict": "Find objects in images, video or a camera",
+    "export": "Write a model as ONNX, Darknet or safetensors",
+}
+
+_DETAILS = {
+    "train": """\
+  yolofw train experiment=demo
+  yolofw train data.root=my-data model=yolov3-tiny train.epochs=50
+  yolofw train data.root=my-data backbone=timm backbone.name=resnet18 loss=improved train.time=10m
+  yolofw train data.root=my-data weights=yolov3-tiny.weights
+  yolofw train resume=runs/a
+
+Keys: data.train, data.val, input_size, train.batch_size, train.lr, train.patience, seed, device, precision""",
+    "eval": """\
+  yolofw eval weights=runs/a/best.safetensors data.root=my-data
+  yolofw eval weights=yolov3.weights names=coco.names data.root=coco data.val=val2017
+  yolofw eval detections=results.json data.annotations=instances_val2017.json
+
+Keys: metric (coco, voc07, voc12), scorer (hotcoco, pycocotools), resize (letterbox, stretch), input_size,
+      score_threshold, nms_iou, max_detections, device, precision""",
+    "anchors": """\
+  yolofw anchors data.root=my-data anchors.k=9
+  yolofw train data.root=my-data model=yolov3 anchors.file=runs/a/anchors.yaml
+
+Keys: data.train, anchors.distance (iou, euclidean), anchors.refine, input_size, resize (letterbox, stretch)""",
+    "inspect": """\
+  yolofw inspect data.root=my-data
+  yolofw inspect data.root=my-data model=yolov1-tiny
+
+Keys: input_size, resize (letterbox, stretch), anchors.k""",
+    "predict": """\
+  yolofw predict weights=runs/a/best.safetensors source=photos/
+  yolofw predict weights=model.onnx source=street.mp4
+  yolofw predict weights=yolov3.weights names=coco.names source=0
+
+Keys: source (an image, folder, glob, video or camera number), score_threshold, nms_iou, max_detections,
+      input_size, device, precision""",
+    "export": """\
+  yolofw export weights=runs/a/best.safetensors format=onnx
+  yolofw export weights=runs/a/best.safetensors format=darknet
+
+Keys: format (onnx, darknet, safetensors), input_size""",
+}
+_GROUPS = {
+    "train": ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment"),
+    "eval": ("data",),
+    "anchors": ("model", "data"),
+    "inspect": ("model", "data"),
+}
+
+
+def choices(group: str) -> list[str]:
+    return sorted(path.stem for path in (CONFIG_FOLDER / group).glob("*.yaml"))
+
+
+def overview() -> str:
+    commands = "\n".join(f"  {name:<9}{summary}" for name, summary in COMMANDS.items())
+    return (
+        f"usage: yolofw COMMAND key=value ...\n\n{commands}\n\n"
+        "Start with: yolofw train experiment=demo\nFor a command's keys: yolofw COMMAND --help"
+    )
+
+
+def command_help(command: str) -> str:
+    groups = "".join(
+        fill(
+            ", ".join(choices(group)), 110, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14
+        )
+        + "\n"
+        for group in _GROUPS.get(command, ())
+    )
+    return (
+        f"usage: yolofw {command} key=value ...\n\n{COMMANDS[command]}.\n\n{_DETAILS[command]}\n{groups}\n"
+        "output=DIR chooses the folder. --cfg job prints every key; --multirun sweeps; --config-dir adds configs."
+    )

@@ -1,0 +1,65 @@
+"""From what the user types to what Hydra's grammar needs."""
+
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+PATH_KEYS = (
+    "output", "weights", "cfg", "names", "resume", "source", "detections",
+    "data.root", "data.annotations", "anchors.file", "backbone.weights",
+)  # fmt: skip
+_SPLIT_KEYS = ("data.train", "data.val")
+_NETWORK_KEYS = {"model", "experiment", "backbone", "neck", "head"}
+
+
+def is_sweep(arguments: list[str]) -> bool:
+    return bool({"--multirun", "-m"} & set(arguments))
+
+
+def typed_values(arguments: list[str]) -> dict[str, str]:
+    pairs = (argument.partition("=") for argument in arguments if not argument.startswith("-"))
+    return {key.lstrip("+"): value for key, sign, value in pairs if sign}
+
+
+def prepare(command: str, arguments: list[str]) -> list[str]:
+    """Overrides with paths and split names quoted, then the flags; argparse cannot take them mixed."""
+    sweep, typed = is_sweep(arguments), typed_values(arguments)
+    overrides = [a for a in arguments if "=" in a and not a.startswith("-") or a.startswith("~")]
+    flags = [argument for argument in arguments if argument not in overrides]
+    prepared = [_prepare_one(override, sweep) for override in overrides]
+    loads_network = any(typed.get(key, "null") != "null" for key in ("weights", "cfg"))
+    if command in ("train", "inspect") and loads_network and not _NETWORK_KEYS & set(typed):
+        prepared.insert(0, "model=from-file")
+    if sweep and "output" in typed:
+        prepared.append(f"hydra.sweep.dir={quote(typed['output'])}")
+    return prepared + flags
+
+
+def quote(text: str) -> str:
+    """`text` as a value that Hydra passes on unchanged."""
+    if len(text) > 1 and text[0] == text[-1] and text[0] in "'\"":
+        return text
+    return QuotedString(escape(text), Quote.single).with_quotes()
+
+
+def escape(text: str) -> str:
+    """`text` as a config value in which nothing is an interpolation."""
+    *before, last = text.split("${")
+    return "".join(part + "\\" * (len(part) - len(part.rstrip("\\")) + 1) + "${" for part in before) + last
+
+
+def _prepare_one(override: str, sweep: bool) -> str:
+    key, _, value = override.partition("=")
+    if key == "anchors" and value.lower().endswith((".yaml", ".yml")):
+        key = "anchors.file"
+    name = key.lstrip("+")
+    if value == "null" or not value:
+        return override
+    if name in PATH_KEYS:
+        paths = value.split(",") if sweep and not Path(value).exists() else [value]
+        home_expanded = (str(Path(path).expanduser()) if path.startswith("~/") else path for path in paths)
+        return f"{key}={','.join(map(quote, home_expanded))}"
+    if name in _SPLIT_KEYS and not (sweep and "," in value):
+        names = [quote(part.strip()) for part in value.removeprefix("[").removesuffix("]").split(",")]
+        return f"{key}={names[0]}" if len(names) == 1 else f"{key}=[{','.join(names)}]"
+    return override
