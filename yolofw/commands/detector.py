@@ -1,5 +1,7 @@
 """The detector that the top-level keys describe, for eval and predict."""
 
+from pathlib import Path
+
 from msgspec import Struct
 from msgspec.structs import asdict
 from omegaconf import DictConfig
@@ -19,22 +21,25 @@ class ModelFile(Struct, frozen=True):
     names: str | None = None
     input_size: int | tuple[int, int] | None = None
     resize: Resize | None = None
+    score_threshold: float | None = None
+    nms_iou: float | None = None
+    max_detections: int | None = None
 
-    def __post_init__(self) -> None:
+    @property
+    def path(self) -> Path:
         if not self.weights:
             raise InputError("Name the model with weights=: a .safetensors, .onnx or Darknet .weights file.")
+        return Path(self.weights)
 
 
 class DetectorSettings(ModelFile, frozen=True):
     device: str | int = "auto"
     precision: str = "auto"
     runner: str = "auto"
-    score_threshold: float | None = None
-    nms_iou: float | None = None
-    max_detections: int | None = None
 
 
 def open_detector(config: DictConfig, device: object = None) -> Detector:
     """`device`, such as a rank's own, takes the place of the key of that name."""
-    settings = asdict(read(config, "", DetectorSettings))
-    return load(**settings | ({} if device is None else {"device": str(device)}))
+    settings = read(config, "", DetectorSettings)
+    chosen = {"weights": settings.path, "device": str(settings.device if device is None else device)}
+    return load(**asdict(settings) | chosen)

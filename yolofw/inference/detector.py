@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, overload
 
 import numpy as np
-from PIL import Image, ImageOps
+from PIL import Image
 
 from yolofw.data.images import read_image, to_rgb
 from yolofw.data.resize import Placement
@@ -106,7 +106,7 @@ def _pixels(image: ImageSource) -> np.ndarray:
     if isinstance(image, str | PathLike):
         return read_image(Path(image).expanduser())
     if isinstance(image, Image.Image):
-        return np.asarray(to_rgb(ImageOps.exif_transpose(image)))
+        return to_rgb(image)
     if isinstance(image, np.ndarray) and image.dtype == np.uint8 and image.size:
         if image.shape[2:] == (3,):
             return image

@@ -11,7 +11,7 @@ from yolofw.models.shapes import check_input_size, infer_shapes, size_step
 from yolofw.models.specs import ModelSpec
 from yolofw.structures import Resize, Size
 
-DISPLAY_SCORE = 0.25
+DISPLAY = Thresholds(score=0.25, nms_iou=0.45, max_detections=300)
 
 FilePath = str | PathLike[str]
 
@@ -38,12 +38,13 @@ def load(
     path = Path(weights).expanduser()
     opened: Runner
     if path.suffix.lower() == ".onnx":
-        from yolofw.formats.onnx_file import read_onnx_spec
+        from yolofw.formats.onnx_file import describe_onnx
         from yolofw.inference.onnx_runners import open_onnx_runner
 
         if cfg or names:
             raise InputError(f"cfg= and names= belong to Darknet weights. {path} describes itself.")
-        spec = adjusted_spec(read_onnx_spec(path), input_size, resize)
+        spec, resizable = describe_onnx(path)
+        spec = adjusted_spec(spec, input_size, resize, resizable=resizable)
         opened = open_onnx_runner(path, spec, runner, str(device), precision)
     elif runner in ("auto", "torch"):
         from yolofw.formats.load import load_network
@@ -57,16 +58,21 @@ def load(
             f"runner={runner} cannot run {path.name}; torch does.\n"
             "For onnxruntime or openvino, first run yolofw export with format=onnx."
         )
-    scores = (score_threshold, opened.spec.score_threshold, DISPLAY_SCORE)
-    thresholds = Thresholds(
-        next(score for score in scores if score is not None),
-        Thresholds.nms_iou if nms_iou is None else nms_iou,
-        Thresholds.max_detections if max_detections is None else max_detections,
+    return Detector(opened, display_thresholds(opened.spec, score_threshold, nms_iou, max_detections))
+
+
+def display_thresholds(
+    spec: ModelSpec, score: float | None, nms_iou: float | None, max_detections: int | None
+) -> Thresholds:
+    """The given thresholds, and in place of each None one that suits looking at the result."""
+    return Thresholds(
+        next(value for value in (score, spec.score_threshold, DISPLAY.score) if value is not None),
+        DISPLAY.nms_iou if nms_iou is None else nms_iou,
+        DISPLAY.max_detections if max_detections is None else max_detections,
     )
-    return Detector(opened, thresholds)
 
 
-def adjusted_spec(spec: ModelSpec, input_size: int | Size | None, resize: Resize | None) -> ModelSpec:
+def adjusted_spec(spec: ModelSpec, input_size: int | Size | None, resize: Resize | None, *, resizable: bool = True) -> ModelSpec:
     """The same weights with another input size or resize mode. Anchors keep their size in pixels."""
     if resize not in (None, "letterbox", "stretch"):
         raise InputError(f"resize={resize} is neither letterbox nor stretch.")
@@ -78,7 +84,7 @@ def adjusted_spec(spec: ModelSpec, input_size: int | Size | None, resize: Resize
         raise InputError(f"input_size={input_size} must be a positive number or [width,height].")
     if size == spec.input_size:
         return spec
-    if spec.version == 1 or size_step(spec) is None:
+    if not resizable or spec.version == 1 or size_step(spec) is None:
         width, height = spec.input_size
         raise InputError(
             f"This model takes only the size it was trained at, {width}x{height}. Drop input_size."
