@@ -19,7 +19,8 @@ _Side = Annotated[float, msgspec.Meta(gt=0, le=1e6)]
 
 class _AnchorFile(msgspec.Struct, forbid_unknown_fields=True):
     anchors: Annotated[list[tuple[_Side, _Side]], msgspec.Meta(min_length=1, max_length=MAX_ANCHORS)]
-    input_size: _Side | tuple[_Side, _Side] | None = None
+    # A list, because msgspec 0.23 corrupts memory on the union of a bounded number and a fixed tuple.
+    input_size: _Side | Annotated[list[_Side], msgspec.Meta(min_length=2, max_length=2)] | None = None
     resize: Resize | None = None
 
 

@@ -1,12 +1,17 @@
 """The detections of a whole split as flat arrays."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
+from yolofw.data.annotations import Annotations
+from yolofw.errors import InputError
 from yolofw.structures import Detections
+
+_FARTHEST = 1e15  # pixels; the areas of such boxes are still finite
+_MOST_INSIDE_OUT = 0.1  # Darknet's clipping turns a few boxes inside out; many mean another box format
 
 
 @dataclass(frozen=True)
@@ -27,16 +32,23 @@ class DetectionTable:
 
         `label_map` gives the data's label for each class of the model; -1 drops that class.
         """
-        images = sorted(detections)
-        found = [detections[image] for image in images]
-        labels = np.concatenate([np.empty(0, np.int64), *(each.labels for each in found)])
-        table = cls(
-            images=np.repeat(np.array(images, np.int64), np.array([len(each) for each in found], np.int64)),
-            boxes=np.concatenate([np.empty((0, 4)), *(each.boxes for each in found)]),
-            scores=np.concatenate([np.empty(0), *(each.scores for each in found)]),
-            labels=labels if label_map is None else np.asarray(label_map, np.int64)[labels],
+        parts = sorted(detections.items())
+        table = cls.joined(
+            [cls(np.full(len(each), image), each.boxes, each.scores, each.labels) for image, each in parts]
         )
-        return table.select(table.labels >= 0)
+        if label_map is None:
+            return table
+        labels = np.asarray(label_map, np.int64)[table.labels]
+        return replace(table, labels=labels).select(labels >= 0)
+
+    @classmethod
+    def joined(cls, tables: Sequence[Self]) -> Self:
+        return cls(
+            images=np.concatenate([np.empty(0, np.int64), *(each.images for each in tables)]),
+            boxes=np.concatenate([np.empty((0, 4)), *(each.boxes for each in tables)]),
+            scores=np.concatenate([np.empty(0), *(each.scores for each in tables)]),
+            labels=np.concatenate([np.empty(0, np.int64), *(each.labels for each in tables)]),
+        )
 
     def select(self, rows: np.ndarray) -> Self:
         """The rows that a mask or a list of indices picks."""
@@ -44,3 +56,20 @@ class DetectionTable:
 
     def by_falling_score(self) -> Self:
         return self.select(np.argsort(-self.scores, kind="stable"))
+
+    def check(self, annotations: Annotations, place: Callable[[int], str], form: str) -> None:
+        """Refuses the numbers of a file that would score wrongly. `place` names a row; `form` is the rule."""
+        if not len(self):
+            return
+        unusable = ~((np.abs(self.boxes) < _FARTHEST).all(axis=1) & np.isfinite(self.scores))
+        if unusable.any():
+            raise InputError(f"{place(int(unusable.argmax()))}: a number is NaN, infinite or huge; {form}.")
+        sizes = self.boxes[:, 2:] - self.boxes[:, :2]
+        inside_out = np.minimum(*sizes.T) < 0
+        if inside_out.mean() > _MOST_INSIDE_OUT:
+            raise InputError(
+                f"{place(int(inside_out.argmax()))}: the box ends before it starts, as do "
+                f"{inside_out.mean():.0%} of all; {form}."
+            )
+        if self.boxes.max() <= 2 and sizes.any() and annotations.sizes.min() > 16:
+            raise InputError(f"{place(0)}: all the boxes are fractions of the image; {form}.")

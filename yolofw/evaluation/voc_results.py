@@ -1,0 +1,104 @@
+"""The VOC devkit's results: a file for each class, with a line for each detection in 1-based pixels."""
+
+import re
+from pathlib import Path
+from urllib.parse import quote, unquote
+
+import numpy as np
+
+from yolofw.data import limits
+from yolofw.data.annotations import Annotations
+from yolofw.data.classes import ClassIndex
+from yolofw.data.text import listed, parse_number, read_lines
+from yolofw.errors import InputError
+from yolofw.evaluation.image_ids import ImageIndex
+from yolofw.evaluation.table import DetectionTable
+from yolofw.evaluation.voc import object_counts
+from yolofw.runtime.files import write_text
+from yolofw.runtime.terminal import log
+
+_FORM = "each line is `image score xmin ymin xmax ymax` in pixels"
+_FILE_NAME = re.compile(r"comp\d_(?:.*?_)??det_(?P<split_and_class>.+)\.txt", re.IGNORECASE)
+_UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
+_OTHER_SEPARATORS = re.compile(r"\s*;\s*|,?\s+"), re.compile(r"\s*,\s*")
+
+
+def write_voc_results(folder: Path, split: str, annotations: Annotations, table: DetectionTable) -> None:
+    """Numbers are written in full, so that scoring the files gives the same figures."""
+    folder.mkdir(exist_ok=True)
+    for label, name in enumerate(annotations.classes):
+        own = table.select(table.labels == label)
+        columns = (annotations.image_ids[own.images], own.scores, *(own.boxes + 1).T)
+        lines = map("{} {:.9g} {:.9g} {:.9g} {:.9g} {:.9g}\n".format, *(each.tolist() for each in columns))
+        file_name = _UNSAFE_IN_A_NAME.sub(lambda found: quote(found[0], ""), f"comp4_det_{split}_{name}.txt")
+        write_text(folder / file_name, "".join(lines))
+
+
+def read_voc_results(folder: Path, annotations: Annotations) -> DetectionTable:
+    files, index = _class_files(folder, annotations), ImageIndex(annotations)
+    absent = [
+        annotations.classes[label]
+        for label in np.flatnonzero(object_counts(annotations))
+        if label not in files
+    ]
+    if absent:
+        log.warning("%s has no file for %s: those objects count as missed.", folder, listed(absent))
+    return DetectionTable.joined(
+        [_read_file(path, label, annotations, index) for label, path in files.items()]
+    )
+
+
+def _class_files(folder: Path, annotations: Annotations) -> dict[int, Path]:
+    classes, files, unknown = ClassIndex(annotations.classes), dict[int, Path](), []
+    for path in sorted(folder.iterdir()):
+        if not (found := _FILE_NAME.fullmatch(path.name)):
+            continue
+        # The names of both the split and the class may hold underscores: the longest class wins.
+        words = unquote(found["split_and_class"]).split("_")
+        labels = (classes.find("_".join(words[start:])) for start in range(1, len(words)))
+        label = next((label for label in labels if label is not None), None)
+        if label is None:
+            unknown.append(path.name)
+        elif files.setdefault(label, path) != path:
+            raise InputError(
+                f"{files[label]} and {path.name} both hold the class {annotations.classes[label]}. "
+                "Keep one run's files in a folder."
+            )
+    if not files:
+        raise InputError(
+            f"{folder} has no file comp4_det_SPLIT_CLASS.txt for any of {listed(annotations.classes)}.\n"
+            "detections= takes a folder of such files, or a COCO results file."
+        )
+    if unknown:
+        log.warning("Not scored, since the data has no such class: %s.", listed(unknown))
+    return files
+
+
+def _read_file(path: Path, label: int, annotations: Annotations, index: ImageIndex) -> DetectionTable:
+    lines = read_lines(str(path), limits.LIST_BYTES)
+
+    def place(row: int) -> str:
+        return f"{path}, line {lines[row][0]}"
+
+    try:
+        fields = [text.rsplit(maxsplit=5) for _, text in lines]
+        numbers = np.array([each[1:] for each in fields], float).reshape(len(lines), 5)
+    except ValueError:  # the devkit's own form is read in bulk, and any other line by line
+        fields = [_fields(text, place(row)) for row, (_, text) in enumerate(lines)]
+        numbers = np.array([each[1:] for each in fields], float)
+    images = index.require([each[0] for each in fields], place)
+    table = DetectionTable(images, numbers[:, 1:] - 1, numbers[:, 0], np.full(len(lines), label))
+    table.check(annotations, place, _FORM)
+    return table
+
+
+def _fields(line: str, place: str) -> list[str]:
+    """The image and five numbers with decimal points."""
+    for separator in _OTHER_SEPARATORS:
+        fields = separator.split(line)
+        try:
+            if len(fields) > 5:
+                return [" ".join(fields[:-5]), *(str(parse_number(field)) for field in fields[-5:])]
+        except ValueError:
+            continue
+    raise InputError(f"{place}: cannot read {line[:80]!r}; {_FORM}.")
