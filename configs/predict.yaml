@@ -3,8 +3,11 @@ defaults:
   - base
 
 command: predict
-source: null
-runner: auto
-score_threshold: null
+source: null # an image, folder, glob, video or camera number
+annotate: true # write the pictures with their boxes
+labels: false # write YOLO txt labels
+max_frames: null # stop after so many images or frames
+runner: auto # for an .onnx file: onnxruntime or openvino
+score_threshold: null # the model's own, else 0.25
 nms_iou: 0.45
 max_detections: 300

@@ -7,10 +7,12 @@ from typing import Annotated
 import msgspec
 from msgspec.structs import replace
 
+from yolofw.data.classes import numbered
+from yolofw.data.text import read_lines, read_text
 from yolofw.errors import InputError
 from yolofw.formats.darknet_layers import Anchor, read_layer
 from yolofw.formats.darknet_options import check_unused_options
-from yolofw.formats.darknet_syntax import Section, parse_sections, read_text
+from yolofw.formats.darknet_syntax import Section, parse_sections
 from yolofw.models import specs
 from yolofw.models.shapes import Shape, infer_shapes
 from yolofw.models.specs import ModelSpec
@@ -25,6 +27,7 @@ LOSS_WEIGHT_KEYS = {
     "class_weight": "class_scale",
 }
 _HEAD_NAMES = ("detection", "region", "yolo")
+_MOST_BYTES = 4_000_000
 _MOST_CLASSES = 100_000
 
 
@@ -45,12 +48,12 @@ def read_cfg(
     no `letter_box`; YOLOv1 then stretches.
     """
     path = Path(path)
-    text = read_text(path, "cfg")
+    text = read_text(str(path), _MOST_BYTES)
     net, *sections = parse_sections(text, path)
     anchors: list[Anchor] = []
     layers = tuple(read_layer(section, index, anchors) for index, section in enumerate(sections))
     heads = [section for section in sections if section.name in _HEAD_NAMES]
-    numbers = tuple(map(str, range(_class_count(heads, path))))
+    numbers = numbered(_class_count(heads, path))
     losses = [_loss_settings(head) for head in heads]
     for section in sections:
         check_unused_options(section)
@@ -66,7 +69,7 @@ def read_cfg(
 
 
 def read_names(path: Path) -> tuple[str, ...]:
-    return tuple(name for line in read_text(path, "names file").split("\n") if (name := line.strip()))
+    return tuple(name for _, name in read_lines(str(path), _MOST_BYTES))
 
 
 def region_cell(spec: ModelSpec, shapes: Sequence[Shape]) -> tuple[float, float]:
@@ -123,7 +126,7 @@ def _with_pixel_anchors(spec: ModelSpec, shapes: Sequence[Shape]) -> ModelSpec:
 
 
 def _read_notes(text: str, path: Path) -> Notes:
-    for number, line in enumerate(text.split("\n"), 1):
+    for number, line in enumerate(text.splitlines(), 1):
         if line.startswith(NOTES_PREFIX):
             try:
                 return msgspec.json.decode(line.removeprefix(NOTES_PREFIX), type=Notes)

@@ -5,9 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from yolofw.errors import InputError
-from yolofw.formats.metadata import require_file
 
-_MOST_BYTES = 4_000_000
 _ALIASES = {
     "network": "net",
     "conv": "convolutional",
@@ -61,19 +59,9 @@ class Section:
         raise self.fault(f"{key}= needs a number such as 3 or 0.5, not {text[:40]!r}.", key)
 
 
-def read_text(path: Path, role: str) -> str:
-    require_file(path, role)
-    if path.stat().st_size > _MOST_BYTES:
-        raise InputError(f"{path} is too large for a {role}: the limit is {_MOST_BYTES:,} bytes.")
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise InputError(f"The {role} {path} is not UTF-8 text ({error}).\nSave it as UTF-8.") from None
-
-
 def parse_sections(text: str, path: Path) -> list[Section]:
     sections: list[Section] = []
-    for number, raw_line in enumerate(text.split("\n"), 1):
+    for number, raw_line in enumerate(text.splitlines(), 1):
         line = "".join(raw_line.partition("#")[0].split()).lower()
         if not line or line.startswith(";"):
             continue

@@ -72,7 +72,9 @@ def display_thresholds(
     )
 
 
-def adjusted_spec(spec: ModelSpec, input_size: int | Size | None, resize: Resize | None, *, resizable: bool = True) -> ModelSpec:
+def adjusted_spec(
+    spec: ModelSpec, input_size: int | Size | None, resize: Resize | None, *, resizable: bool = True
+) -> ModelSpec:
     """The same weights with another input size or resize mode. Anchors keep their size in pixels."""
     if resize not in (None, "letterbox", "stretch"):
         raise InputError(f"resize={resize} is neither letterbox nor stretch.")

@@ -1,0 +1,125 @@
+"""Writing a model as Darknet's .cfg, .weights and .names."""
+
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import asdict
+
+from yolofw.errors import InputError
+from yolofw.formats.darknet_cfg import LOSS_WEIGHT_KEYS, NOTES_PREFIX, Notes, region_cell
+from yolofw.formats.darknet_layers import SECTION_NAMES, Fields
+from yolofw.formats.darknet_weights import write_weights
+from yolofw.losses.settings import PUBLISHED
+from yolofw.models import specs
+from yolofw.models.network import Network
+from yolofw.models.shapes import infer_shapes
+from yolofw.models.specs import ModelSpec
+from yolofw.runtime.files import write_text
+from yolofw.runtime.terminal import log
+
+
+def export_darknet(network: Network, weights: Path) -> list[Path]:
+    """Writes `weights`, and the cfg and names of the same stem. Returns the three paths."""
+    spec = network.spec
+    cfg, names = weights.with_suffix(".cfg"), weights.with_suffix(".names")
+    write_text(cfg, format_cfg(spec))
+    write_text(names, "".join(f"{name}\n" for name in spec.classes))
+    write_weights(weights, network)
+    if any(_needs_fork(layer) for layer in spec.layers):
+        log.warning("Run %s in AlexeyAB's Darknet: the original ignores scale_x_y and route groups.", cfg)
+    return [cfg, weights, names]
+
+
+def check_expressible(spec: ModelSpec) -> None:
+    for index, layer in enumerate(spec.layers):
+        if foreign := _foreign_name(layer):
+            raise InputError(f"Darknet cannot express {foreign} (layer {index}).\nUse format=onnx.")
+    for name in spec.classes:
+        if not name.strip() or set(name) & set("\r\n"):
+            raise InputError(f"Darknet cannot express the class name {name!r}: a name is one line of text.")
+
+
+def format_cfg(spec: ModelSpec) -> str:
+    check_expressible(spec)
+    notes = Notes(spec.backbone_layers, spec.category_ids, spec.score_threshold)
+    width, height = spec.input_size
+    net = {"batch": 1, "subdivisions": 1, "width": width, "height": height, "channels": 3}
+    sections = [("net", net | {"letter_box": spec.resize == "letterbox"})] + [
+        (SECTION_NAMES[type(layer)], _options(layer, index, spec)) for index, layer in enumerate(spec.layers)
+    ]
+    blocks = [
+        f"[{name}]\n" + "".join(f"{key}={_format(value)}\n" for key, value in options.items())
+        for name, options in sections
+    ]
+    return "\n".join([*blocks, f"{NOTES_PREFIX} {msgspec.json.encode(notes).decode()}\n"])
+
+
+def _foreign_name(layer: specs.Layer) -> str | None:
+    match layer:
+        case specs.Timm():
+            return f"the timm backbone {layer.name}"
+        case specs.Detection(side=None):
+            return "the convolutional YOLOv1 head"
+        case specs.Conv(size=1) if layer.stride > 1 or layer.padding:
+            return "a 1x1 convolution with a stride or padding"
+        case specs.Local() if layer.padding and (layer.size, layer.padding) != (3, 1):
+            return f"a local layer of size {layer.size} with padding {layer.padding}"
+    return None
+
+
+def _needs_fork(layer: specs.Layer) -> bool:
+    return layer.groups > 1 if isinstance(layer, specs.Route) else getattr(layer, "scale_x_y", 1) != 1
+
+
+def _options(layer: specs.Layer, index: int, spec: ModelSpec) -> Fields:
+    """Other programs' readers know fewer keys than Darknet, so the rare ones appear only where needed."""
+    match layer:
+        case specs.Conv():
+            padding = {"pad": 1} if layer.padding == layer.size // 2 else {"pad": 0, "padding": layer.padding}
+            window = {"filters": layer.filters, "size": layer.size, "stride": layer.stride, **padding}
+            return _norm(layer) | window | _unless(1, groups=layer.groups) | {"activation": layer.activation}
+        case specs.Connected():
+            return _norm(layer) | {"output": layer.outputs, "activation": layer.activation}
+        case specs.Local():
+            return {"pad" if key == "padding" else key: value for key, value in asdict(layer).items()}
+        case specs.MaxPool():
+            return {"size": layer.size, "stride": layer.stride} | _unless(
+                layer.size - 1, padding=layer.padding
+            )
+        case specs.Route():
+            groups = {"groups": layer.groups, "group_id": layer.group_id} if layer.groups > 1 else {}
+            return {"layers": [source - index for source in layer.sources], **groups}
+        case specs.Shortcut():
+            return {"from": layer.source - index, "activation": layer.activation}
+        case specs.Detection() | specs.Region() | specs.Yolo():
+            return {"classes": len(spec.classes)} | _head_options(layer, spec)
+    return asdict(layer)
+
+
+def _head_options(head: specs.Head, spec: ModelSpec) -> Fields:
+    loss = asdict(PUBLISHED[spec.version]) | spec.loss
+    if isinstance(head, specs.Yolo):
+        options = {"mask": head.mask, "anchors": spec.anchors, "num": len(spec.anchors)}
+        return options | {"ignore_thresh": loss["ignore_iou"]} | _unless(1, scale_x_y=head.scale_x_y)
+    options = {"coords": 4, "softmax": head.softmax, "rescore": loss["confidence"] == "iou"}
+    options |= {key: loss[name] for name, key in LOSS_WEIGHT_KEYS.items()}
+    if isinstance(head, specs.Detection):
+        return {"side": head.side, "num": head.boxes, "sqrt": head.sqrt} | options
+    across, down = region_cell(spec, infer_shapes(spec))
+    cells = [(width / across, height / down) for width, height in spec.anchors]
+    matching = {"bias_match": loss["match"] == "anchor", "thresh": loss["ignore_iou"]}
+    return {"anchors": cells, "num": len(cells)} | options | matching
+
+
+def _norm(layer: specs.Conv | specs.Connected) -> Fields:
+    return _unless(False, batch_normalize=layer.batch_norm)
+
+
+def _unless(default: object, **options: object) -> Fields:
+    return {key: value for key, value in options.items() if value != default}
+
+
+def _format(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return ",".join(map(_format, value))
+    return value if isinstance(value, str) else f"{value:.15g}"

@@ -1,0 +1,50 @@
+"""What yolofw's ONNX files say about themselves. Reading one does not need PyTorch."""
+
+import json
+from pathlib import Path
+from typing import NamedTuple
+
+from yolofw.data.resize import CANVAS_GREY
+from yolofw.errors import InputError
+from yolofw.formats.metadata import decode_metadata, encode_metadata, require_file
+from yolofw.formats.onnx_libraries import import_onnx
+from yolofw.models.shapes import infer_shapes
+from yolofw.models.specs import ModelSpec
+
+INPUT = "images"
+OUTPUTS = ["boxes", "scores"]
+NMS_OUTPUTS = ["detection_boxes", "detection_scores", "detection_labels"]
+
+_KIND = "ONNX model"
+_VERSION = 1
+
+
+class OnnxDescription(NamedTuple):
+    spec: ModelSpec
+    resizable: bool  # whether the graph takes other sizes than the spec's
+
+
+def onnx_metadata(spec: ModelSpec) -> dict[str, str]:
+    """The whole spec for yolofw, and plain keys for other programs."""
+    return encode_metadata(_KIND, _VERSION, spec) | {
+        "classes": json.dumps(spec.classes, ensure_ascii=False),
+        "input_size": json.dumps(spec.input_size),
+        "resize": spec.resize,
+        "preprocessing": f"RGB / 255, NCHW, bilinear resize; a letterbox is centred on grey {CANVAS_GREY}",
+    }
+
+
+def describe_onnx(path: Path) -> OnnxDescription:
+    require_file(path, "ONNX file")
+    onnx = import_onnx()
+    from google.protobuf.message import DecodeError
+
+    try:
+        model = onnx.load_model(path, format="protobuf", load_external_data=False)
+    except DecodeError:
+        raise InputError(f"{path} is cut short, damaged or not an ONNX file.\nExport it again.") from None
+    metadata = {entry.key: entry.value for entry in model.metadata_props}
+    spec = decode_metadata(path, metadata, _KIND, _VERSION, ModelSpec)
+    infer_shapes(spec)
+    sides = [side for value in model.graph.input for side in value.type.tensor_type.shape.dim[2:]]
+    return OnnxDescription(spec, all(side.dim_param for side in sides))

@@ -1,0 +1,100 @@
+"""Running an exported file on ONNX Runtime or OpenVINO."""
+
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from yolofw.errors import InputError, suggest
+from yolofw.formats.onnx_file import INPUT, OUTPUTS
+from yolofw.formats.onnx_libraries import import_onnxruntime, import_openvino
+from yolofw.inference.detector import Runner
+from yolofw.models.specs import ModelSpec
+
+_ERRORS_ARE_RAISED_NOT_LOGGED = 4
+
+
+def onnxruntime_session(model: Path | bytes, device: str = "cpu") -> Any:
+    onnxruntime = import_onnxruntime()
+    options = onnxruntime.SessionOptions()
+    options.log_severity_level = _ERRORS_ARE_RAISED_NOT_LOGGED
+    # Named one by one: the default list includes a provider that calls a cloud service.
+    providers: list[object] = ["CPUExecutionProvider"]
+    if device != "cpu":
+        number = {"auto": "0", "cuda": "0"}.get(device, device.removeprefix("cuda:"))
+        if number.isdigit() and _has_cuda(onnxruntime):
+            providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(number)}))
+        elif device != "auto":
+            raise InputError(
+                f"ONNX Runtime has no device={device} here. Use cpu, or install onnxruntime-gpu."
+            )
+    return onnxruntime.InferenceSession(model, options, providers=providers)
+
+
+def _has_cuda(onnxruntime: Any) -> bool:
+    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+
+
+class OnnxRuntimeRunner:
+    def __init__(self, path: Path, spec: ModelSpec, device: str, precision: str) -> None:
+        if precision not in ("auto", "fp32"):
+            raise InputError(f"runner=onnxruntime computes in fp32, not in precision={precision}.")
+        self.spec = spec
+        self.session = onnxruntime_session(path, device)
+        self.batch_size = 1 if self.session.get_providers() == ["CPUExecutionProvider"] else 32
+
+    def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        pixels = np.divide(images.transpose(0, 3, 1, 2), np.float32(255), order="C")
+        return list(zip(*self.session.run(OUTPUTS, {INPUT: pixels}), strict=True))
+
+
+class OpenVinoRunner:
+    """Compiled for one image of one size, which lets OpenVINO turn the decoding grid into constants."""
+
+    batch_size = 1
+
+    def __init__(self, path: Path, spec: ModelSpec, device: str, precision: str) -> None:
+        hints = {"auto": None, "fp32": "f32", "bf16": "bf16", "fp16": "f16"}
+        if device not in ("auto", "cpu"):
+            raise InputError(f"runner=openvino runs on the CPU, not on device={device}.")
+        if precision not in hints:
+            raise InputError(f"precision={precision} is not one of {', '.join(hints)}.")
+        self.spec = spec
+        openvino = import_openvino()
+        core = openvino.Core()
+        model = core.read_model(path)
+        model = openvino.Model([model.output(name).get_node() for name in OUTPUTS], model.get_parameters())
+        model.reshape([1, 3, *spec.input_size[::-1]])
+        steps = openvino.preprocess.PrePostProcessor(model)
+        steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
+        steps.input().model().set_layout(openvino.Layout("NCHW"))
+        steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255)
+        settings = {"INFERENCE_PRECISION_HINT": hints[precision]} if hints[precision] else {}
+        self.compiled = core.compile_model(steps.build(), "CPU", settings)
+
+    def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [(found[0][0], found[1][0]) for found in map(self.compiled, images[:, None])]
+
+
+def open_onnx_runner(path: Path, spec: ModelSpec, name: str, device: str, precision: str) -> Runner:
+    """`auto` is ONNX Runtime on a GPU, and on the CPU OpenVINO if it is installed."""
+    runners = {"onnxruntime": OnnxRuntimeRunner, "openvino": OpenVinoRunner}
+    device = device.lower()
+    if name == "auto":
+        on_cpu = device == "cpu" or (device == "auto" and not _cuda_is_offered())
+        name = "openvino" if on_cpu and find_spec("openvino") else "onnxruntime"
+    if name not in runners:
+        raise InputError(
+            f"An ONNX file needs runner=onnxruntime or openvino, not {name}.{suggest(name, runners)}"
+        )
+    try:
+        return runners[name](path, spec, device, precision)
+    except InputError:
+        raise
+    except Exception as error:  # neither library's errors have a narrower base
+        raise InputError(f"{name} cannot load {path}: {str(error).strip()[-300:]}") from None
+
+
+def _cuda_is_offered() -> bool:
+    return bool(find_spec("onnxruntime")) and _has_cuda(import_onnxruntime())

@@ -1,0 +1,126 @@
+"""What `predict` writes: detections.json, annotated pictures and video, and YOLO labels."""
+
+import itertools
+import json
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from yolofw.inference.frames import Prediction
+from yolofw.inference.sources import Source
+from yolofw.inference.streams import ahead
+from yolofw.reports.drawing import draw_boxes
+
+_WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
+_PICTURES_IN_FLIGHT = 4
+
+
+class PredictionWriter:
+    """Writes as the predictions come. Use it in a `with`: the files are closed whole, even after Ctrl-C."""
+
+    def __init__(self, folder: Path, sources: Iterable[Source], *, annotate: bool, labels: bool) -> None:
+        self.folder, self.annotate, self.labels = folder, annotate, labels
+        self.stems = _unique_stems(sources)
+        self.boxes = 0
+        self._video: tuple[Source, cv2.VideoWriter] | None = None
+        self._open = ExitStack()
+
+    def __enter__(self) -> "PredictionWriter":
+        self._listing = self._open.enter_context(
+            (self.folder / "detections.json").open("w", encoding="utf-8")
+        )
+        self._listing.write("[")
+        self._open.callback(self._listing.write, "\n]\n")
+        self._open.callback(self._close_video)
+        return self
+
+    def __exit__(self, *failure: object) -> None:
+        self._open.close()
+
+    def write(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
+        """Yields each prediction once it is written."""
+        for prediction, picture in ahead(self._write_own_files, predictions, _PICTURES_IN_FLIGHT):
+            if picture is not None and prediction.frame.source.is_video:
+                self._add_to_video(prediction, picture)
+            rows = _json_rows(prediction)
+            if rows:
+                self._listing.write(("," if self.boxes else "") + ",".join(f"\n{row}" for row in rows))
+            self.boxes += len(rows)
+            yield prediction
+
+    def _write_own_files(self, prediction: Prediction) -> tuple[Prediction, np.ndarray | None]:
+        """The part that needs no order, and so runs in threads. Returns the annotated picture as BGR."""
+        frame, pixels, found = prediction
+        if self.labels:
+            ending = ".txt" if frame.number is None else f"/{frame.number:06d}.txt"
+            self._path("labels", frame.source, ending).write_text(_yolo_rows(prediction), encoding="utf-8")
+        if not self.annotate:
+            return prediction, None
+        texts = [f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)]
+        picture = draw_boxes(pixels, found.boxes, found.labels, texts)
+        cv2.cvtColor(picture, cv2.COLOR_RGB2BGR, dst=picture)
+        if not frame.source.is_video:
+            own = frame.source.name.suffix
+            suffix = own if own.lower() in _WRITABLE_SUFFIXES else ".jpg"
+            self._path("annotated", frame.source, suffix).write_bytes(cv2.imencode(suffix, picture)[1].data)
+        return prediction, picture
+
+    def _add_to_video(self, prediction: Prediction, picture: np.ndarray) -> None:
+        frame = prediction.frame
+        if self._video is None or self._video[0] != frame.source:
+            self._close_video()
+            path = self._path("annotated", frame.source, ".mp4").absolute()
+            codec, (height, width) = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[:2]
+            self._video = (
+                frame.source,
+                cv2.VideoWriter(str(path), codec, round(frame.rate, 2), (width, height)),
+            )
+            if not self._video[1].isOpened():
+                raise OSError(f"OpenCV cannot write {path}. With annotate=false no video is written.")
+        self._video[1].write(picture)
+
+    def _close_video(self) -> None:
+        if self._video:
+            self._video[1].release()
+
+    def _path(self, kind: str, source: Source, ending: str) -> Path:
+        path = self.folder / kind / f"{self.stems[source]}{ending}"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path
+
+
+def _unique_stems(sources: Iterable[Source]) -> dict[Source, str]:
+    """Each name without its suffix; beside a.jpg, a.png becomes a_2. Some file systems ignore case."""
+    stems: dict[Source, str] = {}
+    wanted = {source: str(source.name.with_suffix("")) for source in sources}
+    reserved, taken = {stem.casefold() for stem in wanted.values()}, set()
+    for source, stem in wanted.items():
+        if stem.casefold() in taken:
+            numbered = (f"{wanted[source]}_{number}" for number in itertools.count(2))
+            stem = next(free for free in numbered if free.casefold() not in reserved)
+            reserved.add(stem.casefold())
+        taken.add(stem.casefold())
+        stems[source] = stem
+    return stems
+
+
+def _json_rows(prediction: Prediction) -> list[str]:
+    frame, _, found = prediction
+    place = {"file": str(frame.source.origin)} | ({} if frame.number is None else {"frame": frame.number})
+    scores, boxes = found.scores.astype(float).round(5).tolist(), found.boxes.astype(float).round(2).tolist()
+    return [
+        json.dumps(place | {"class": name, "score": score, "box": box})
+        for name, score, box in zip(found.names, scores, boxes, strict=True)
+    ]
+
+
+def _yolo_rows(prediction: Prediction) -> str:
+    _, pixels, found = prediction
+    near, far = np.split(found.boxes / (pixels.shape[1::-1] * 2), 2, axis=1)
+    rows = zip(found.labels, np.hstack([(near + far) / 2, far - near]), strict=True)
+    return "".join(
+        f"{label} {' '.join(f'{value:.6f}' for value in box)}\n" for label, box in rows if min(box[2:]) > 0
+    )
