@@ -23,6 +23,10 @@ class _AnchorFile(msgspec.Struct, forbid_unknown_fields=True):
     input_size: _Side | Annotated[list[_Side], msgspec.Meta(min_length=2, max_length=2)] | None = None
     resize: Resize | None = None
 
+    def __post_init__(self) -> None:
+        if np.max(self.anchors) <= 1:
+            raise ValueError("the anchors are fractions of the image, not in pixels")
+
 
 def write_anchors(path: Path, anchors: np.ndarray, input_size: Size, resize: Resize) -> None:
     values = {"input_size": list(input_size), "resize": resize, "anchors": np.asarray(anchors).tolist()}
