@@ -19,6 +19,7 @@ train:
   prior_bias: true
   backbone_lr: null
   freeze_backbone: false
+  freeze_bn: false
   multi_scale: false
   tight_batches: true
   val_every: null

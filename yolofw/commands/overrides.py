@@ -24,7 +24,7 @@ def typed_values(arguments: list[str]) -> dict[str, str]:
 def prepare(command: str, arguments: list[str]) -> list[str]:
     """Overrides with paths and split names quoted, then the flags; argparse cannot take them mixed."""
     sweep, typed = is_sweep(arguments), typed_values(arguments)
-    overrides = [a for a in arguments if "=" in a and not a.startswith("-") or a.startswith("~")]
+    overrides = [a for a in arguments if ("=" in a and not a.startswith("-")) or a.startswith("~")]
     flags = [argument for argument in arguments if argument not in overrides]
     prepared = [_prepare_one(override, sweep) for override in overrides]
     loads_network = any(typed.get(key, "null") != "null" for key in ("weights", "cfg"))

@@ -54,12 +54,14 @@ def _allowed_values(kind: type, field: str) -> str:
 class InputSettings(msgspec.Struct, frozen=True):
     """The top-level keys that say how images meet the network. None is the model's own."""
 
-    input_size: _Side | tuple[_Side, _Side] | None = None
+    # Not a fixed tuple: msgspec 0.23 crashes the interpreter on one in a union with a constrained number.
+    input_size: _Side | Annotated[list[_Side], msgspec.Meta(min_length=2, max_length=2)] | None = None
     resize: Resize | None = None
 
     @property
     def size(self) -> Size | None:
-        return (self.input_size, self.input_size) if isinstance(self.input_size, int) else self.input_size
+        sides = [self.input_size] * 2 if isinstance(self.input_size, int) else self.input_size
+        return (sides[0], sides[1]) if sides else None
 
 
 def configured_input(config: DictConfig) -> tuple[Size, Resize]:

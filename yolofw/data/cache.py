@@ -11,12 +11,20 @@ from yolofw.structures import Resize, Size
 
 
 class ImageCache:
-    """Fills as images are asked for; those that come after the budget is spent are decoded each time."""
+    """Fills as images are asked for; those that come after the budget is spent are decoded each time.
+
+    Unless `exact`, a large JPEG is decoded at a reduced size, which is quicker and gives slightly other pixels.
+    """
 
     def __init__(
-        self, annotations: Annotations, input_size: Size, resize: Resize, budget_bytes: float
+        self,
+        annotations: Annotations,
+        input_size: Size,
+        resize: Resize,
+        budget_bytes: float,
+        exact: bool = False,
     ) -> None:
-        self.annotations = annotations
+        self.annotations, self.exact = annotations, exact
         self.sizes = fitted_sizes(annotations.sizes, input_size, resize)
         self.bytes_left = budget_bytes
         self._images: dict[int, np.ndarray] = {}
@@ -32,7 +40,9 @@ class ImageCache:
             return image
         size = tuple(self.sizes[index].tolist())
         file, ignore_exif = self.annotations.files[index], bool(self.annotations.ignore_exif[index])
-        image = resize_image(read_image(file, ignore_exif=ignore_exif, at_least=size), size)
+        image = resize_image(
+            read_image(file, ignore_exif=ignore_exif, at_least=None if self.exact else size), size
+        )
         with self._lock:
             if image.nbytes <= self.bytes_left and index not in self._images:
                 self.bytes_left -= image.nbytes

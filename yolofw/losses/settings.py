@@ -3,6 +3,7 @@
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from yolofw.models.specs import Version
 
@@ -44,4 +45,19 @@ PUBLISHED: dict[Version, LossSettings] = {
     ),
     2: LossSettings(object_weight=5, confidence="iou", ignore_iou=0.6, prior_images=12_800, entropy=False),
     3: LossSettings(),
+}
+
+_IMPROVED_ANCHORS = LossSettings(
+    coord_weight=2,
+    confidence="iou",
+    ignore_iou=1,
+    size_weighting=False,
+    box="ciou",
+    extra_anchor_iou=0.5,
+    neighbours=True,
+)
+IMPROVED: dict[Version, LossSettings] = {
+    1: replace(PUBLISHED[1], coord_weight=1, box="ciou", neighbours=True),
+    2: _IMPROVED_ANCHORS,
+    3: _IMPROVED_ANCHORS,
 }

@@ -54,7 +54,10 @@ class Ranks:
                 outcome = produce()
             except YolofwError as error:
                 outcome = error
-        outcome = self.gather(outcome)[0]
+        if self.world > 1:
+            parcel = [outcome]
+            dist.broadcast_object_list(parcel, 0, group=self.host_group)
+            (outcome,) = parcel
         if isinstance(outcome, YolofwError):
             raise outcome
         return outcome

@@ -1,0 +1,105 @@
+"""Finding the run to carry on with, and its config."""
+
+import json
+import os
+import socket
+from pathlib import Path
+from typing import Any
+
+import psutil
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig, OmegaConf
+
+from yolofw.commands.output import named_output, runs_folder
+from yolofw.commands.overrides import escape, typed_values
+from yolofw.errors import InputError
+from yolofw.runtime.files import write_text
+from yolofw.training.state import STATE_FILE, RunState
+
+_LAUNCH_FILE = ".launch.json"
+_LENGTH_KEYS = ("train.epochs", "train.steps", "train.time")
+_CHANGEABLE = (
+    *_LENGTH_KEYS, "train.patience", "train.accumulate", "train.val_every", "train.save_every", "train.workers",
+    "train.cache_gb", "train.compile", "train.sync_bn", "train.lr", "data.root", "data.annotations", "device", "precision",
+)  # fmt: skip
+_GROUPS = ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment")
+
+
+def named_run(config: DictConfig) -> Path:
+    path = Path(str(config.resume))
+    folder = path.parent if path.is_file() else path
+    if config.output and Path(str(config.output)).resolve() != folder.resolve():
+        raise InputError(
+            f"A resumed run stays in {folder}. Leave output= out; to branch off, copy the folder first."
+        )
+    return folder
+
+
+def stored_config(state: RunState, given: DictConfig) -> DictConfig:
+    """The run's own config, with those of the user's overrides that may change within a run."""
+    stored = OmegaConf.create(_inert(state.config))
+    arguments = list(HydraConfig.get().overrides.task)
+    typed = {
+        key: OmegaConf.select(given, key)
+        for key in typed_values(arguments)
+        if key not in ("resume", "output")
+    }
+    changed = {key: value for key, value in typed.items() if _differs(key, value, stored, state, arguments)}
+    if refused := [key for key in changed if key not in _CHANGEABLE]:
+        raise InputError(
+            f"{', '.join(refused)} cannot change within a run; these can: {', '.join(_CHANGEABLE)}.\n"
+            f"To start a new run from this one's model, use weights={named_run(given) / 'last.safetensors'}."
+        )
+    if changed.keys() & {*_LENGTH_KEYS, "train.patience"}:
+        state.position.progress, state.position.stopped_early = 0.0, False
+    if changed.keys() & set(_LENGTH_KEYS):
+        changed = {key: typed.get(key) for key in _LENGTH_KEYS} | changed
+    for key, value in changed.items():
+        OmegaConf.update(stored, key, _inert(value))
+    return stored
+
+
+def _differs(key: str, value: object, stored: DictConfig, state: RunState, arguments: list[str]) -> bool:
+    """Repeating the first command with resume= added is no change."""
+    if typed_values(arguments)[key] == typed_values(state.overrides).get(key):
+        return key in _CHANGEABLE and not key.startswith("data.") and value != OmegaConf.select(stored, key)
+    if key in _GROUPS:
+        return typed_values(arguments)[key] != stored.model.name
+    return value != OmegaConf.select(stored, key)
+
+
+def _inert(value: Any) -> Any:
+    """Text from a file must never be resolved: an interpolation can read the environment."""
+    if isinstance(value, dict):
+        return {key: _inert(inner) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_inert(inner) for inner in value]
+    return escape(value) if isinstance(value, str) else value
+
+
+def launcher() -> str | None:
+    """Names the torchrun agent that started this process. It outlives its workers' restarts."""
+    if "TORCHELASTIC_RUN_ID" not in os.environ:
+        return None
+    agent = psutil.Process(os.getppid())
+    return f"{socket.gethostname()} {agent.pid} {agent.create_time():.0f}"
+
+
+def note_launch(folder: Path, launchers: list[str | None]) -> None:
+    if any(launchers):
+        write_text(folder / _LAUNCH_FILE, json.dumps(launchers))
+
+
+def restarted_run(config: DictConfig, launchers: list[str | None]) -> Path | None:
+    """The folder of this same launch, if torchrun has restarted its workers."""
+    if not any(launchers):
+        return None
+    named = named_output(config)
+    for note in [named / _LAUNCH_FILE] if named else runs_folder(config).glob(f"*/{_LAUNCH_FILE}"):
+        if (
+            note.is_file()
+            and (note.parent / STATE_FILE).is_file()
+            and set(json.loads(note.read_bytes())) & set(launchers)
+        ):
+            return note.parent
+    return None

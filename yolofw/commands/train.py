@@ -1,0 +1,195 @@
+"""`yolofw train`: a new run, or the rest of one."""
+
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+import msgspec
+import torch
+import yaml
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+from torch import Tensor
+
+from yolofw.commands import resume
+from yolofw.commands.model import configured_loss, configured_spec, loaded_network
+from yolofw.commands.output import create_output, named_output, refuse_used_folder
+from yolofw.commands.settings import plain, read
+from yolofw.commands.train_summary import announce, conclude
+from yolofw.data.annotations import Annotations
+from yolofw.data.augment_settings import AugmentSettings
+from yolofw.data.dataset import Dataset, DataSettings, open_dataset
+from yolofw.data.fingerprint import fingerprint
+from yolofw.errors import InputError
+from yolofw.evaluation.coco import Scorer
+from yolofw.evaluation.score import Protocol
+from yolofw.formats.checkpoint import empty_network
+from yolofw.inference.detector import Thresholds
+from yolofw.models.coders import make_coder
+from yolofw.models.network import Network
+from yolofw.models.outputs import start_from_priors
+from yolofw.runtime.device import choose_precision
+from yolofw.runtime.files import write_text
+from yolofw.runtime.ranks import Ranks, join_ranks
+from yolofw.runtime.terminal import log
+from yolofw.training import assembly, defaults
+from yolofw.training.health import explaining_memory
+from yolofw.training.learner import Learner
+from yolofw.training.loop import Trainer
+from yolofw.training.record import Record, locked
+from yolofw.training.settings import TrainSettings
+from yolofw.training.state import Position, RunState, load_state
+from yolofw.training.transfer import load_backbone, transfer
+from yolofw.training.validation import Validator
+
+
+class _Options(msgspec.Struct, frozen=True):
+    seed: Annotated[int, msgspec.Meta(ge=0, lt=2**62)]
+    precision: str
+    metric: Protocol | None
+    scorer: Scorer
+    score_threshold: float
+    nms_iou: float
+    max_detections: int
+
+
+class _Data(NamedTuple):
+    dataset: Dataset
+    train: Annotations
+    val: Annotations
+
+    @property
+    def digests(self) -> dict[str, str]:
+        splits = {"training": self.train, "validation": self.val}
+        return {
+            f"{split} {part}": digest
+            for split, table in splits.items()
+            for part, digest in fingerprint(table).items()
+        }
+
+
+def run(config: DictConfig) -> float:
+    device = (
+        resume.stored_config(load_state(resume.named_run(config))[0], config).device
+        if config.resume
+        else config.device
+    )
+    with join_ranks(device) as ranks, ExitStack() as held:
+        launchers = ranks.gather(resume.launcher())
+        folder = (
+            resume.named_run(config)
+            if config.resume
+            else ranks.from_main(lambda: resume.restarted_run(config, launchers))
+        )
+        if folder:
+            ranks.from_main(lambda: held.enter_context(locked(folder)))
+            state, tensors = load_state(folder)
+            config = resume.stored_config(state, config)
+            data = _open_data(config, ranks)
+            trainer = _assemble(config, state, _resumed_network(state, data, folder), data, ranks, tensors)
+            del tensors
+        else:
+            if named := named_output(config):
+                ranks.from_main(lambda: refuse_used_folder(named))
+            data = _open_data(config, ranks)
+            trainer = _assemble(config, *_new_run(config, data, ranks), data, ranks)
+            folder = ranks.from_main(lambda: create_output(config))
+            ranks.from_main(lambda: held.enter_context(locked(folder)))
+        if ranks.is_main:
+            trainer.record = held.enter_context(Record(folder, trainer.state, trainer.learner))
+            resume.note_launch(folder, launchers)
+            write_text(
+                folder / "config.yaml",
+                yaml.safe_dump(trainer.state.config, sort_keys=False, allow_unicode=True),
+            )
+        announce(trainer, config.model.name, folder)
+        trainer.run(folder)
+        return conclude(trainer, folder)
+
+
+def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
+    seed = read(config, "", _Options).seed
+    for section, kind in (("train", TrainSettings), ("augment", AugmentSettings)):
+        read(config, section, kind)  # a mistyped setting should not wait for a large data set
+
+    def read_splits() -> _Data:
+        dataset = open_dataset(read(config, "data", DataSettings), seed=seed)
+        return _Data(dataset, dataset.train(), dataset.val())
+
+    # The main rank goes first, so that only one downloads or generates, and the others find its caches.
+    found: list[_Data] = []
+    ranks.from_main(lambda: found.append(read_splits()))
+    data = found[0] if found else read_splits()
+    log.info(
+        "Data: %s; %d images to train on, %d to score",
+        data.dataset.description,
+        len(data.train),
+        len(data.val),
+    )
+    return data
+
+
+def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, Network]:
+    settings, loaded = read(config, "train", TrainSettings), loaded_network(config)
+    spec = configured_spec(config, data.train, loaded)
+    torch.manual_seed(config.seed)
+    network = Network(spec)
+    if settings.prior_bias:
+        start_from_priors(network, make_coder(spec).grids)
+    if loaded:
+        transfer(loaded, network)
+    file = Path(str(config.backbone.weights)) if config.backbone.weights else None
+    pretrained = load_backbone(network, file, not loaded and config.backbone.get("pretrained", False))
+    if settings.freeze_backbone and not (pretrained or loaded):
+        log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
+
+    settings = defaults.complete(settings, spec, len(data.train), len(data.val), pretrained, ranks)
+    epochs = defaults.expected_epochs(settings, spec, len(data.train), ranks)
+    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), epochs)
+    # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
+    chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
+    overrides = list(HydraConfig.get().overrides.task)
+    return RunState(plain(config) | chosen, spec, data.digests, Position(), overrides=overrides), network
+
+
+def _resumed_network(state: RunState, data: _Data, folder: Path) -> Network:
+    if changed := [part for part, digest in data.digests.items() if state.data.get(part) != digest]:
+        raise InputError(
+            f"The data set at {data.dataset.root} has changed since the run began: its {', '.join(changed)}.\n"
+            f"Restore it, or start a new run from this one's model with weights={folder / 'last.safetensors'}."
+        )
+    return empty_network(state.spec)
+
+
+def _assemble(
+    config: DictConfig,
+    state: RunState,
+    network: Network,
+    data: _Data,
+    ranks: Ranks,
+    tensors: dict[str, Tensor] | None = None,
+) -> Trainer:
+    if tensors:
+        state.config = plain(config)
+    for key in ("root", "annotations"):  # so that the run resumes from any folder
+        if path := state.config["data"][key]:
+            state.config["data"][key] = str(Path(path).absolute()) if Path(path).exists() else path
+    options = read(config, "", _Options)
+    settings = msgspec.convert(state.config["train"], TrainSettings, strict=False)
+    augment = msgspec.convert(state.config["augment"], AugmentSettings)
+    assembly.check_pairing(state.spec, settings, ranks)
+    loader = assembly.make_loader(state.spec, data.train, settings, augment, options.seed, ranks)
+    validator = Validator(
+        assembly.validation_images(state.spec, data.val, loader),
+        Thresholds(options.score_threshold, options.nms_iou, options.max_detections),
+        options.metric or data.dataset.protocol,  # type: ignore[arg-type]
+        options.scorer,
+        ranks,
+        options.precision,
+    )
+    with explaining_memory(settings, ranks):
+        precision = choose_precision(options.precision, ranks.device)
+        learner = Learner(network, configured_loss(config, state.spec), settings, ranks, precision)
+    if tensors:
+        learner.restore(tensors, state.scaler)
+    return Trainer(state, learner, loader, validator)

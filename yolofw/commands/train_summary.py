@@ -1,0 +1,87 @@
+"""What a training run says at its start and leaves at its end."""
+
+import shlex
+from pathlib import Path
+
+from yolofw.commands.output import write_result
+from yolofw.evaluation.score import explain_zero
+from yolofw.formats.checkpoint import load_checkpoint
+from yolofw.runtime import clock
+from yolofw.runtime.device import precision_name
+from yolofw.runtime.terminal import log
+from yolofw.training.loop import Trainer
+from yolofw.training.validation import Validated
+
+
+def announce(trainer: Trainer, name: str, folder: Path) -> None:
+    spec, settings, ranks = trainer.state.spec, trainer.settings, trainer.ranks
+    weights = sum(parameter.numel() for parameter in trainer.learner.network.parameters())
+    log.info(
+        "Model: %s, a v%d head, %.1f million weights, %dx%d by %s",
+        name,
+        spec.version,
+        weights / 1e6,
+        *spec.input_size,
+        spec.resize,
+    )
+    several = f" and {ranks.world - 1} more" if ranks.world > 1 else ""
+    log.info("Device: %s%s, precision %s", ranks.device, several, precision_name(trainer.learner.precision))
+    limits = [f"{settings.epochs} epochs"] * bool(settings.epochs) + [f"{settings.steps} steps"] * bool(
+        settings.steps
+    )
+    limits += [f"{settings.time_limit:g} s"] if settings.time_limit else []
+    plan = (" or ".join(limits), settings.batch_size, settings.optimizer, settings.lr, folder)
+    log.info("Training for %s, batch %d, %s at %g, into %s", *plan)
+    if trainer.position.step:
+        log.info("Resuming after step %d.", trainer.position.step)
+
+
+def conclude(trainer: Trainer, folder: Path) -> float:
+    """Reports on best.safetensors, and returns its score."""
+    position, path = trainer.position, folder / "best.safetensors"
+    best = trainer.best or trainer.validator(load_checkpoint(path))
+    if not trainer.ranks.is_main:
+        return best.metrics.map
+    metrics = best.metrics
+    try:
+        _report(trainer, folder, best)
+    except Exception as error:  # whatever is wrong with a picture, the model is good
+        log.warning("The report could not be made: %r", error)
+    images_per_second = position.step * trainer.settings.batch_size / position.training_seconds
+    result = {
+        "metrics": metrics.as_dict(),
+        "epochs": trainer.epoch,
+        "steps": position.step,
+        "best_epoch": position.best_epoch,
+    }
+    write_result(folder, result | {"seconds": clock.elapsed(), "images_per_second": images_per_second})
+
+    if not metrics.map:
+        log.warning("%s", explain_zero(trainer.validator.images.annotations, best.table))
+    if position.skipped_steps:
+        log.info(
+            "%d of %d steps were skipped for a gradient that was not finite.",
+            position.skipped_steps,
+            position.step,
+        )
+    log.info(
+        "Best: %s mAP %.3f, AP50 %.3f, at epoch %d",
+        metrics.protocol,
+        metrics.map,
+        metrics.map50,
+        position.best_epoch,
+    )
+    log.info(
+        "Took %.0f s; %.1f images/s. Report: %s", clock.elapsed(), images_per_second, folder / "report.html"
+    )
+    sample = trainer.validator.images.annotations.files[0]
+    log.info("Next: %s", shlex.join(["yolofw", "predict", f"weights={path}", f"source={sample}"]))
+    return metrics.map
+
+
+def _report(trainer: Trainer, folder: Path, best: Validated) -> None:
+    from yolofw.reports.training import write_training_report
+
+    settings = (folder / "config.yaml").read_text(encoding="utf-8")
+    annotations = trainer.validator.images.annotations
+    write_training_report(folder, trainer.position.history, settings, annotations, best.table, best.metrics)

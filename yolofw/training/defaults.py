@@ -1,0 +1,86 @@
+"""The settings that are left to yolofw, from the model, the data and the length of the run.
+
+docs/results.md has the measurements behind these figures.
+"""
+
+import math
+import os
+
+import psutil
+from msgspec.structs import replace
+
+from yolofw.data.augment_settings import AugmentSettings
+from yolofw.data.sampler import steps_per_epoch
+from yolofw.errors import InputError
+from yolofw.models.specs import ModelSpec
+from yolofw.runtime.ranks import Ranks
+from yolofw.runtime.terminal import log
+from yolofw.training.settings import TrainSettings
+
+_ADAMW_RATES = {1: 5e-4, 2: 1e-3, 3: 2e-3}
+_SGD_RATE = 1e-3
+_PRETRAINED_BACKBONE_RATE = 0.3
+_USUAL_STEPS = 2000
+_FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
+_CACHE_SHARE_OF_MEMORY = 0.25
+_CPU_PIXELS_PER_SECOND, _GPU_PIXELS_PER_SECOND = 5e6, 1e8
+
+
+def complete(
+    train: TrainSettings, spec: ModelSpec, images: int, val_images: int, pretrained: bool, ranks: Ranks
+) -> TrainSettings:
+    """`train` with a value for every setting that needs one."""
+    batch_size = min(train.batch_size, max(images, ranks.world))
+    if batch_size < train.batch_size:
+        log.info("The batch size is %d, since there are only %d training images.", batch_size, images)
+    if batch_size < ranks.world:
+        raise InputError(
+            f"train.batch_size={batch_size} is the global batch: it is too small for {ranks.world} ranks."
+        )
+    per_epoch = steps_per_epoch(images, batch_size)
+    if not (train.epochs or train.steps or train.time):
+        usual = min(max(_USUAL_STEPS // per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)
+        train = (
+            replace(train, steps=train.schedule.updates) if train.schedule else replace(train, epochs=usual)
+        )
+    backbone_lr = _PRETRAINED_BACKBONE_RATE if pretrained else 1.0
+    return replace(
+        train,
+        batch_size=batch_size,
+        lr=train.lr or (_ADAMW_RATES[spec.version] if train.optimizer == "adamw" else _SGD_RATE),
+        backbone_lr=backbone_lr if train.backbone_lr is None else train.backbone_lr,
+        # Scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
+        val_every=train.val_every or max(round(4 * val_images / images), -(-10 // per_epoch)),
+    )
+
+
+def expected_epochs(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> float:
+    """For a time budget this is a rough guess from the kind of device, which is all that its use needs."""
+    limits = [train.epochs, (train.steps or 0) * train.batch_size / images]
+    if train.time_limit:
+        pixels_per_second = _CPU_PIXELS_PER_SECOND if ranks.device.type == "cpu" else _GPU_PIXELS_PER_SECOND
+        limits.append(
+            train.time_limit * ranks.world * pixels_per_second / math.prod(spec.input_size) / images
+        )
+    return min(filter(None, limits))
+
+
+def complete_augmentation(augment: AugmentSettings, epochs: float) -> AugmentSettings:
+    """Strong augmentation pays only once the model has seen each image often enough to memorise it."""
+    strength = min(max((epochs - 15) / 60, 0), 1)
+    spread = 1.25 + 0.5 * strength
+    return replace(
+        augment,
+        scale=augment.scale or (round(1 / spread, 2), round(spread, 2)),
+        mosaic=round(strength, 2) if augment.mosaic is None else augment.mosaic,
+    )
+
+
+def workers(train: TrainSettings, ranks: Ranks) -> int:
+    return min((os.cpu_count() or 1) // ranks.local_world, 16) if train.workers is None else train.workers
+
+
+def cache_bytes(train: TrainSettings, ranks: Ranks) -> float:
+    """One rank's part of the machine's budget."""
+    usual = _CACHE_SHARE_OF_MEMORY * psutil.virtual_memory().available
+    return (usual if train.cache_gb is None else train.cache_gb * 1e9) / ranks.local_world

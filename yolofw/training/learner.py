@@ -1,0 +1,141 @@
+"""One update of a network, with nothing read back from the device."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+
+from yolofw.data.augment import Batch
+from yolofw.losses.yolo import TERM_NAMES, LossTerms, YoloLoss
+from yolofw.models.network import Network
+from yolofw.models.specs import Timm
+from yolofw.runtime.device import autocast
+from yolofw.runtime.ranks import Ranks
+from yolofw.training.ema import MovingAverage
+from yolofw.training.optimiser import make_optimiser
+from yolofw.training.settings import TrainSettings
+
+_NORMS = nn.modules.batchnorm._BatchNorm
+
+
+class Learner:
+    """The network with all that changes along with it: the optimiser, the loss scale and the moving average."""
+
+    def __init__(
+        self, network: Network, loss: YoloLoss, settings: TrainSettings, ranks: Ranks, precision: torch.dtype
+    ) -> None:
+        self.settings, self.ranks, self.precision = settings, ranks, precision
+        self.network, self.loss = _prepare(network, settings, ranks), loss.to(ranks.device)
+        self.average = MovingAverage(self.network) if settings.ema else None
+        self.optimiser = make_optimiser(self.network, settings)
+        self.scaler = torch.GradScaler(ranks.device.type, 2.0**8, enabled=precision == torch.float16)
+        self._statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
+        self._parallel = None
+        if ranks.world > 1:
+            # A timm model may hold layers past its last feature map.
+            has_timm = isinstance(network.spec.layers[0], Timm)
+            self._parallel = DistributedDataParallel(
+                self.network, broadcast_buffers=False, find_unused_parameters=has_timm
+            )
+        self.run_network: Callable[[Tensor], list[Tensor]] = self._parallel or self.network
+        self.run_loss: Callable[..., LossTerms] = self.loss
+
+    @property
+    def result(self) -> Network:
+        """The network to validate and to save."""
+        return self.average.network if self.average else self.network
+
+    def update(self, batches: Sequence[Batch], step: int, rate_factor: float, images_seen: int) -> Tensor:
+        """Learns from this rank's parts of one batch, unless the gradient is not finite.
+
+        Returns the five terms, as this rank's share of their mean per image, and then 1 if it was skipped.
+        """
+        statistics = _flatten(self._statistics) if self._statistics else None
+        terms = self.accumulate(batches, self.loss.uses_prior(images_seen))
+        self.scaler.unscale_(self.optimiser)
+        parameters = self.network.parameters()
+        norm = nn.utils.clip_grad_norm_(parameters, self.settings.clip or torch.inf)
+        # Gradients are the same on every rank by now, so the ranks decide alike.
+        skipped = ~norm.isfinite()
+        for group in self.optimiser.param_groups:
+            group["lr"] = group["base_lr"] * rate_factor
+        self._step_unless(skipped)
+        self.scaler.update()
+        self.optimiser.zero_grad()
+        if statistics is not None:
+            kept = torch.where(skipped, statistics, _flatten(self._statistics))
+            parts = kept.split([buffer.numel() for buffer in self._statistics])
+            torch._foreach_copy_([buffer.view(-1) for buffer in self._statistics], list(parts))
+        if self.average:
+            self.average.update(step)
+        return torch.cat([terms, skipped.float()[None]])
+
+    def accumulate(self, batches: Sequence[Batch], prior: bool = False) -> Tensor:
+        """Leaves the gradient of the whole batch's mean loss in the parameters, times the loss scale."""
+        total = torch.zeros(len(TERM_NAMES), device=self.ranks.device)
+        for position, (images, targets) in enumerate(batches, 1):
+            with self._parallel.no_sync() if self._parallel and position < len(batches) else nullcontext():
+                with autocast(self.ranks.device, self.precision):
+                    outputs = self.run_network(images)
+                terms = torch.stack(list(self.run_loss(outputs, targets, prior))) / self.settings.batch_size
+                # DistributedDataParallel averages over the ranks, where the batch needs their sum.
+                self.scaler.scale(terms.sum() * self.ranks.world).backward()
+            total += terms.detach()
+        return total
+
+    def _step_unless(self, skipped: Tensor) -> None:
+        if self.ranks.device.type in ("cpu", "cuda"):
+            # The fused kernels read this flag on the device.
+            self.optimiser.found_inf = skipped.float()  # type: ignore[attr-defined]
+        elif skipped:
+            return
+        self.optimiser.step()
+
+    def share_statistics(self) -> None:
+        """Gives every rank the main rank's batch-norm statistics, so that all score one model."""
+        if self.ranks.world > 1:
+            for buffer in self.result.buffers():
+                torch.distributed.broadcast(buffer, 0)
+
+    def tensors(self) -> dict[str, Tensor]:
+        """Views of everything that a resumed run needs."""
+        names = {parameter: name for name, parameter in self.network.named_parameters()}
+        parts = {
+            "network": self.network.state_dict(),
+            "average": self.result.state_dict() if self.average else {},
+        }
+        for parameter, moments in self.optimiser.state.items():
+            parts[f"optimiser.{names[parameter]}"] = moments
+        return {
+            f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()
+        }
+
+    def restore(self, tensors: Mapping[str, Tensor], scaler: dict[str, Any]) -> None:
+        """`tensors` may be the network's alone, as they are before the first step."""
+        own = self.tensors()
+        for name, tensor in tensors.items():
+            own[name].copy_(tensor)
+        if not any(name.startswith("average.") for name in tensors):
+            self.result.load_state_dict(self.network.state_dict())
+        if scaler:
+            self.scaler.load_state_dict(scaler)
+
+
+def _prepare(network: Network, settings: TrainSettings, ranks: Ranks) -> Network:
+    if settings.sync_bn and ranks.world > 1:
+        network = nn.SyncBatchNorm.convert_sync_batchnorm(network)
+    network.to(ranks.device, memory_format=torch.channels_last).train().requires_grad_(True)  # type: ignore[call-overload]
+    for module in network.modules():
+        if isinstance(module, _NORMS):
+            module.momentum = settings.bn_momentum
+            module.training = not settings.freeze_bn
+    if settings.freeze_backbone:
+        network.backbone.eval().requires_grad_(False)
+    return network
+
+
+def _flatten(tensors: list[Tensor]) -> Tensor:
+    return torch.cat([tensor.view(-1) for tensor in tensors])

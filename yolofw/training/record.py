@@ -1,0 +1,94 @@
+"""What a run leaves in its folder as it goes. Only the main rank writes."""
+
+import csv
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Self
+
+from filelock import FileLock, Timeout
+from msgspec.structs import replace
+from torch.utils.tensorboard import SummaryWriter
+
+from yolofw.errors import InputError
+from yolofw.formats.checkpoint import save_checkpoint
+from yolofw.losses.yolo import TERM_NAMES
+from yolofw.runtime.files import write_text
+from yolofw.training.learner import Learner
+from yolofw.training.state import Row, RunState, save_state
+
+COLUMNS = ("epoch", "step", *TERM_NAMES, "loss", "lr", "map", "map50")
+_BOARD_TAGS = {name: f"loss/{name}" for name in TERM_NAMES} | {
+    "loss": "loss/total", "lr": "schedule/lr", "map": "val/map", "map50": "val/map50",
+}  # fmt: skip
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock when its process dies, however that happens."""
+    lock = FileLock(folder / ".lock", blocking=False)
+    try:
+        lock.acquire()
+    except Timeout:
+        raise InputError(
+            f"Another process is training in {folder}. Stop it, or choose another output=."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+class Record:
+    def __init__(self, folder: Path, state: RunState, learner: Learner) -> None:
+        self.folder, self.state, self.learner = folder, state, learner
+        self.score_threshold: float | None = None
+        # Events past the saved state are about to happen again; rewriting the history drops them.
+        for stale in folder.glob("events.out.tfevents.*"):
+            stale.unlink()
+        self.board = SummaryWriter(str(folder))
+        for row in state.position.history:
+            self._plot(row)
+        if state.position.history:
+            self.write_table()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.board.close()
+
+    def add_row(self, row: Row) -> None:
+        self._plot(row)
+        self.board.flush()
+        self.write_table()
+
+    def write_table(self) -> None:
+        text = io.StringIO()
+        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        writer.writeheader()
+        writer.writerows(self.state.position.history)
+        write_text(self.folder / "metrics.csv", text.getvalue())
+
+    def save_model(self, name: str) -> None:
+        seen = self.state.spec.seen + self.state.position.step * self.learner.settings.batch_size
+        spec = replace(self.state.spec, seen=seen, score_threshold=self.score_threshold)
+        save_checkpoint(self.folder / f"{name}.safetensors", spec, self.learner.result.state_dict())
+
+    def save_start(self) -> None:
+        """Makes the run resumable at once. Before the first step, the network is all there is to save."""
+        tensors = self.learner.tensors()
+        save_state(
+            self.folder, self.state, {name: tensors[name] for name in tensors if name.startswith("network.")}
+        )
+
+    def save_state(self) -> None:
+        self.save_model("last")
+        self.state.scaler = self.learner.scaler.state_dict()
+        save_state(self.folder, self.state, self.learner.tensors())
+
+    def _plot(self, row: Row) -> None:
+        for column, tag in _BOARD_TAGS.items():
+            if row[column] is not None:
+                self.board.add_scalar(tag, row[column], row["step"])

@@ -1,0 +1,58 @@
+"""A run's resumable state: one versioned safetensors file."""
+
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from torch import Tensor
+
+from yolofw.errors import InputError
+from yolofw.formats.container import read_container, write_container
+from yolofw.models.specs import ModelSpec
+
+STATE_FILE = "state.safetensors"
+_KIND = "run state"
+_VERSION = 1
+
+Row = dict[str, float | None]
+
+
+class Position(Struct):
+    """How far a run has come. Randomness and the order of the data follow from the seed and `step`."""
+
+    step: int = 0
+    progress: float = 0.0
+    seconds: float = 0.0  # of the run's time budget
+    first_step_at: float = 0.0
+    training_seconds: float = 0.0
+    best_score: float = -1.0
+    best_epoch: int = 0
+    stopped_early: bool = False
+    skipped_steps: int = 0
+    skipped_in_a_row: int = 0
+    term_sums: list[float] = []  # over the steps of this epoch
+    summed_steps: int = 0
+    history: list[Row] = []
+
+
+class RunState(Struct):
+    config: dict[str, Any]  # resolved
+    spec: ModelSpec  # as it was before the first step
+    data: dict[str, str]  # digests
+    position: Position
+    scaler: dict[str, Any] = {}
+    overrides: list[str] = []  # as typed at the start
+
+
+def save_state(folder: Path, state: RunState, tensors: dict[str, Tensor]) -> None:
+    write_container(folder / STATE_FILE, _KIND, _VERSION, tensors, state)
+
+
+def load_state(folder: Path) -> tuple[RunState, dict[str, Tensor]]:
+    if not (folder / STATE_FILE).is_file():
+        raise InputError(
+            f"resume={folder} holds no {STATE_FILE}. Name a training run's folder; "
+            "if the run was stopped while it was starting, start it again."
+        )
+    tensors, state = read_container(folder / STATE_FILE, _KIND, _VERSION, RunState)
+    return state, tensors
