@@ -1,6 +1,7 @@
 """The detector that the top-level keys describe, for eval and predict."""
 
 from pathlib import Path
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import asdict
@@ -41,5 +42,8 @@ class DetectorSettings(ModelFile, frozen=True):
 def open_detector(config: DictConfig, device: object = None) -> Detector:
     """`device`, such as a rank's own, takes the place of the key of that name."""
     settings = read(config, "", DetectorSettings)
-    chosen = {"weights": settings.path, "device": str(settings.device if device is None else device)}
+    chosen: dict[str, Any] = {
+        "weights": settings.path,
+        "device": str(settings.device if device is None else device),
+    }
     return load(**asdict(settings) | chosen)

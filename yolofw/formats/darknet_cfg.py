@@ -14,9 +14,9 @@ from yolofw.formats.darknet_layers import Anchor, read_layer
 from yolofw.formats.darknet_options import check_unused_options
 from yolofw.formats.darknet_syntax import Section, parse_sections
 from yolofw.models import specs
+from yolofw.models.outputs import with_classes
 from yolofw.models.shapes import Shape, infer_shapes
 from yolofw.models.specs import ModelSpec
-from yolofw.runtime.terminal import log
 from yolofw.structures import Resize
 
 NOTES_PREFIX = "# yolofw:"
@@ -65,7 +65,7 @@ def read_cfg(
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
     spec = _with_notes(_with_pixel_anchors(spec, shapes), _read_notes(text, path), shapes)
-    return spec if classes is None else _with_classes(spec, tuple(classes), path)
+    return spec if classes is None else with_classes(spec, classes, spec.anchors)
 
 
 def read_names(path: Path) -> tuple[str, ...]:
@@ -158,23 +158,3 @@ def _backbone_length(spec: ModelSpec, shapes: Sequence[Shape]) -> int:
         index for index in range(widest, output_layer) if isinstance(spec.layers[index], specs.Shortcut)
     ]
     return max([widest, *blocks]) + 1
-
-
-def _with_classes(spec: ModelSpec, classes: tuple[str, ...], path: Path) -> ModelSpec:
-    added = len(classes) - len(spec.classes)
-    if not added:
-        return replace(spec, classes=classes)
-    layers = list(spec.layers)
-    for index, head in spec.heads.items():
-        match layers[index - 1], head:
-            case specs.Connected() as output, specs.Detection(side=int(side)):
-                layers[index - 1] = replace(output, outputs=output.outputs + added * side**2)
-            case specs.Conv() as output, specs.Region() | specs.Yolo():
-                slots = output.filters // (5 + len(spec.classes))
-                layers[index - 1] = replace(output, filters=output.filters + added * slots)
-            case _:
-                raise InputError(f"{path} has {len(spec.classes)} classes; edit it to have {len(classes)}.")
-    log.info(
-        "%s has %d classes; its output layers are resized for %d.", path, len(spec.classes), len(classes)
-    )
-    return replace(spec, layers=tuple(layers), classes=classes, category_ids=())

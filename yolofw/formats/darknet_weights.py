@@ -99,7 +99,7 @@ def _stored_arrays(network: Network, index: int, *, transposed: bool = False) ->
     layer, tensors = network.spec.layers[index], network.layers[index].state_dict()
     if not isinstance(layer, specs.Conv | specs.Connected | specs.Local):
         return []
-    weight, bias = tensors["linear.weight"], tensors.get("norm.bias", tensors.get("linear.bias"))
+    weight, bias = tensors["linear.weight"], tensors["norm.bias" if "norm.bias" in tensors else "linear.bias"]
     names = ("norm.weight", "norm.running_mean", "norm.running_var")
     norm = [tensors[name] for name in names if name in tensors]
     if isinstance(layer, specs.Connected):

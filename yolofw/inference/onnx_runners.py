@@ -1,5 +1,6 @@
 """Running an exported file on ONNX Runtime or OpenVINO."""
 
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from yolofw.errors import InputError, suggest
 from yolofw.formats.onnx_file import INPUT, OUTPUTS
 from yolofw.formats.onnx_libraries import import_onnxruntime, import_openvino
 from yolofw.inference.detector import Runner
+from yolofw.inference.precision import heavy_layers
 from yolofw.models.specs import ModelSpec
 
 _ERRORS_ARE_RAISED_NOT_LOGGED = 4
@@ -55,7 +57,8 @@ class OpenVinoRunner:
     batch_size = 1
 
     def __init__(self, path: Path, spec: ModelSpec, device: str, precision: str) -> None:
-        hints = {"auto": None, "fp32": "f32", "bf16": "bf16", "fp16": "f16"}
+        # Left to itself, OpenVINO takes 16 bits where the processor has them.
+        hints = {"auto": None if heavy_layers(spec) else "f32", "fp32": "f32", "bf16": "bf16", "fp16": "f16"}
         if device not in ("auto", "cpu"):
             raise InputError(f"runner=openvino runs on the CPU, not on device={device}.")
         if precision not in hints:
@@ -79,7 +82,7 @@ class OpenVinoRunner:
 
 def open_onnx_runner(path: Path, spec: ModelSpec, name: str, device: str, precision: str) -> Runner:
     """`auto` is ONNX Runtime on a GPU, and on the CPU OpenVINO if it is installed."""
-    runners = {"onnxruntime": OnnxRuntimeRunner, "openvino": OpenVinoRunner}
+    runners: dict[str, Callable[..., Runner]] = {"onnxruntime": OnnxRuntimeRunner, "openvino": OpenVinoRunner}
     device = device.lower()
     if name == "auto":
         on_cpu = device == "cpu" or (device == "auto" and not _cuda_is_offered())

@@ -13,9 +13,10 @@ import numpy as np
 from yolofw.data.images import IMAGE_SUFFIXES
 from yolofw.errors import InputError
 
-VIDEO_SUFFIXES = frozenset(
-    (".3gp", ".asf", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm", ".wmv")
-)  # fmt: skip
+VIDEO_SUFFIXES = frozenset({
+    ".3gp", ".asf", ".avi", ".flv", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".webm",
+    ".wmv",
+})  # fmt: skip
 _USUAL_FRAME_RATE = 30.0
 _LEAST_SHARE_OF_STATED_FRAMES = 0.9  # containers often only estimate their length
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 import torch
-from torch import Tensor, nn
 
+from yolofw.inference.precision import heavy_layers
 from yolofw.models.coders import make_coder
 from yolofw.models.layers import Block
 from yolofw.models.network import Network
@@ -11,7 +11,7 @@ from yolofw.runtime.device import autocast, choose_device, choose_precision
 
 
 class TorchRunner:
-    """A folded, channels-last copy of a network. Output layers and decoding always compute in float32."""
+    """A folded, channels-last copy of a network. Its heavy layers use `precision`, the rest float32."""
 
     def __init__(self, network: Network, device: torch.device | str, precision: torch.dtype | str) -> None:
         self.spec = network.spec
@@ -20,18 +20,17 @@ class TorchRunner:
         self.batch_size = 4 if self.device.type == "cpu" else 32
         self.coder = make_coder(self.spec).to(self.device)
         self.network = network.folded().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
-        for index, module in enumerate(self.network.layers):
-            if isinstance(module, Block) and index + 1 in self.spec.heads:
-                self.network.layers[index] = _InFloat32(module)
-            elif isinstance(module, Block):
-                module.to(self.precision)  # once, where autocast would convert at every call
+        heavy = heavy_layers(self.spec)
+        for index, module in enumerate(self.network.layers if self.precision != torch.float32 else ()):
+            if isinstance(module, Block):
+                _compute_in(module, self.precision if index in heavy else torch.float32)
+            elif index in heavy:
+                module.forward = autocast(self.device, self.precision)(module.forward)
 
     @torch.inference_mode()
     def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
         pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float().div_(255)
-        with autocast(self.device, self.precision):
-            outputs = self.network(pixels)
-        boxes, objectness, probabilities = self.coder.decode(outputs)
+        boxes, objectness, probabilities = self.coder.decode(self.network(pixels))
         scores = probabilities * objectness[..., None]
         # Few boxes of a trained model pass, so little has to leave the device.
         passes = scores.amax(dim=2) > floor
@@ -40,13 +39,6 @@ class TorchRunner:
         return list(zip(*by_image, strict=True))
 
 
-class _InFloat32(nn.Module):
-    """bfloat16 has 256 steps per doubling: too coarse for box sizes, and it makes many scores tie."""
-
-    def __init__(self, block: nn.Module) -> None:
-        super().__init__()
-        self.block = block
-
-    def forward(self, maps: Tensor) -> Tensor:
-        with autocast(maps.device, torch.float32):
-            return self.block(maps.float())
+def _compute_in(block: Block, precision: torch.dtype) -> None:
+    """Converts the weights once, where autocast would at every call."""
+    block.linear.to(precision).register_forward_pre_hook(lambda _, inputs: inputs[0].to(precision))
