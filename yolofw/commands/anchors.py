@@ -2,9 +2,10 @@
 
 import shlex
 from pathlib import Path
+from typing import Annotated
 
 import numpy as np
-from msgspec import Struct
+from msgspec import Meta, Struct
 from omegaconf import DictConfig
 
 from yolofw.anchors.file import write_anchors
@@ -29,8 +30,8 @@ class FitSettings(Struct, frozen=True):
     published: list[tuple[float, float]] | None
 
 
-class _Seed(Struct, frozen=True):
-    seed: int
+class SeedSettings(Struct, frozen=True):
+    seed: Annotated[int, Meta(ge=0)]
 
 
 def box_sizes(annotations: Annotations, input_size: Size, resize: Resize) -> np.ndarray:
@@ -41,7 +42,7 @@ def box_sizes(annotations: Annotations, input_size: Size, resize: Resize) -> np.
 
 
 def run(config: DictConfig) -> float:
-    settings, seed = read(config, "anchors", FitSettings), read(config, "", _Seed).seed
+    settings, seed = read(config, "anchors", FitSettings), read(config, "", SeedSettings).seed
     input_size, resize = configured_input(config)
     dataset = open_dataset(read(config, "data", DataSettings), seed=seed, need_images=False)
     log.info("Data: %s", dataset.description)

@@ -1,0 +1,124 @@
+"""`yolofw inspect`: what is in a data set, and what a model cannot learn from it."""
+
+from typing import Any
+
+import msgspec
+from omegaconf import DictConfig
+
+from yolofw.commands.anchors import SeedSettings
+from yolofw.commands.inspect_model import unlogged, view_through_model
+from yolofw.commands.output import create_output, write_result
+from yolofw.commands.settings import read
+from yolofw.data.annotations import Annotations
+from yolofw.data.dataset import Dataset, DataSettings, open_dataset
+from yolofw.data.problems import Problem
+from yolofw.data.splits import role
+from yolofw.errors import InputError
+from yolofw.reports.inspection import by_kind, split_facts, write_inspection_report
+from yolofw.runtime.terminal import log, print_table
+
+_PRINTED_PROBLEMS, _PRINTED_CLASSES, _PRINTED_SPLITS = 5, 100, 4
+_COUNTS = ("images", "boxes", "difficult", "crowd", "background")
+
+
+def run(config: DictConfig) -> None:
+    settings, seed = read(config, "data", DataSettings), read(config, "", SeedSettings).seed
+    dataset, tables = _read_splits(settings, seed, need_images=True)
+    if not any(any(table.files) for table in tables.values()):
+        log.warning("No images were found, so this is about the annotations alone.")
+        dataset, tables = _read_splits(settings, seed, need_images=False)
+    log.info("Data: %s", dataset.description)
+    splits = {name: split_facts(table) for name, table in tables.items()}
+    _print_splits(splits)
+    _print_classes(splits, dataset.classes)
+    train = _training_images(dataset, tables)
+    _print_problems(dataset)
+    view = view_through_model(config, train, seed) if len(train.ordinary().boxes) else None
+    if view:
+        log.info("\n%s", view.summary)
+        for cause, share, remedy in view.obstacles:
+            log.info("%8s %s%s", share, cause, remedy and f": {remedy}")
+
+    folder = create_output(config)
+    result = {
+        "classes": dataset.classes,
+        "format": dataset.format,
+        "splits": splits,
+        "model": view and view.facts,
+    }
+    write_result(folder, result | {"problems": msgspec.to_builtins(list(dataset.problems))})
+    write_inspection_report(folder, dataset.description, splits, dataset.problems, view)
+    log.info("Results and pictures are in %s; open report.html there.", folder)
+
+
+def _read_splits(
+    settings: DataSettings, seed: int, need_images: bool
+) -> tuple[Dataset, dict[str, Annotations]]:
+    with unlogged():  # the problems are listed together, later
+        dataset = open_dataset(settings, seed=seed, need_images=need_images)
+        tables = {name: dataset.split(name) for name in dataset.split_names}
+        dataset.problems.report(_listed_twice(tables))
+    return dataset, tables
+
+
+def _listed_twice(tables: dict[str, Annotations]) -> list[Problem]:
+    """Files that both train and val name. `Dataset.train` finds the copies under other names."""
+    train, val = (
+        {
+            file
+            for name, table in tables.items()
+            if role(name) == wanted
+            for file in table.files.tolist()
+            if file
+        }
+        for wanted in ("train", "val")
+    )
+    return [
+        Problem("also in validation", file, None, "both train and val list it")
+        for file in sorted(train & val)
+    ]
+
+
+def _training_images(dataset: Dataset, tables: dict[str, Annotations]) -> Annotations:
+    """What `train` would learn from; where it would refuse, the split with the most boxes."""
+    try:
+        return dataset.train()
+    except InputError as error:
+        log.warning("yolofw train would stop here: %s", error)
+        return max(tables.values(), key=lambda table: len(table.boxes))
+
+
+def _print_splits(splits: dict[str, dict[str, Any]]) -> None:
+    def median_box(sizes: dict[str, Any]) -> str:
+        return "x".join(f"{side['median']:.0f}" for side in sizes.values())
+
+    rows = (
+        [name, *(f"{split[count]:,}" for count in _COUNTS), median_box(split["box_sizes"])]
+        for name, split in splits.items()
+    )
+    print_table(["split", *_COUNTS, "median box"], rows)
+
+
+def _print_classes(splits: dict[str, dict[str, Any]], classes: tuple[str, ...]) -> None:
+    shown = sorted(splits, key=lambda name: role(name) not in ("train", "val"))[:_PRINTED_SPLITS]
+    rows = (
+        [name, *(f"{splits[split]['per_class'][name]:,}" for split in shown)]
+        for name in classes[:_PRINTED_CLASSES]
+    )
+    log.info("")
+    print_table(["class", *shown], rows)
+    if len(classes) > _PRINTED_CLASSES or len(splits) > _PRINTED_SPLITS:
+        log.info("The report has the whole table.")
+
+
+def _print_problems(dataset: Dataset) -> None:
+    log.info("\nProblems: %d", len(dataset.problems))
+    for kind, found in by_kind(dataset.problems).items():
+        log.info(
+            "%s: %d%s",
+            kind.capitalize(),
+            len(found),
+            " (all are in result.json)" * (len(found) > _PRINTED_PROBLEMS),
+        )
+        for problem in found[:_PRINTED_PROBLEMS]:
+            log.info("  %s", problem)
