@@ -32,7 +32,8 @@ class Checked(NamedTuple):
 def check(layout: Layout, items: list[str], *, need_images: bool) -> Checked:
     labels = layout.read(items)
     _check_limits(labels)
-    frames = check_images(labels, need_images=need_images)
+    # YOLO files give no sizes, so their boxes mean nothing without the images.
+    frames = check_images(labels, need_images=need_images or layout.format == "yolo")
     sizes, boxes = frames.sizes, labels.boxes
     report = _BoxReport(labels, in_json=layout.format == "coco")
     report.refuse(~np.isfinite(boxes).all(axis=1), "has a coordinate that is not a finite number")
@@ -77,7 +78,7 @@ class _BoxReport:
         self.problems: list[Problem] = []
 
     def note(self, kind: Kind, rows: np.ndarray, message: str) -> None:
-        self.problems += [self._problem(kind, row, message) for row in np.flatnonzero(rows)]
+        self.problems += [self._problem(kind, row, message) for row in np.flatnonzero(rows).tolist()]
 
     def refuse(self, rows: np.ndarray, message: str) -> None:
         if rows.any():
@@ -144,7 +145,7 @@ def _check_limits(labels: Labels) -> None:
 
 
 def _image_ids(labels: Labels) -> np.ndarray:
-    """An id that recurs in another folder or file gets that place before it, and a number if that is not enough."""
+    """An id that recurs gets its folder's name before it, and a number if that is not enough."""
     if len(set(map(str, labels.ids))) == len(labels.ids):
         return np.array(labels.ids, dtype=np.int64 if set(map(type, labels.ids)) == {int} else str)
     counts, seen, ids = Counter(map(str, labels.ids)), Counter[str](), []

@@ -2,12 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from yolofw.data import limits
 from yolofw.data.annotations import Annotations
-from yolofw.data.text import listed
+from yolofw.data.text import listed, read_lines
 from yolofw.errors import InputError, suggest
 from yolofw.runtime.terminal import log
 
@@ -32,6 +33,28 @@ def merged_spellings(uses: Counter[str]) -> tuple[str, ...]:
     return tuple(sorted(classes.values(), key=lambda name: (name.casefold(), name)))
 
 
+def distinct_names(written: Mapping[int, object]) -> dict[int, str]:
+    """Each id's name without padding. Two ids with one name stay two classes, as they are to pycocotools."""
+    names = {number: " ".join(str(name).split()) or str(number) for number, name in written.items()}
+    counts = Counter(names.values())
+    return {number: f"{name} ({number})" if counts[name] > 1 else name for number, name in names.items()}
+
+
+def read_class_list(path: str) -> tuple[str, ...]:
+    """A name per line, which may follow its number."""
+    lines = [text for _, text in read_lines(path, limits.SETTINGS_BYTES)]
+    counted = [re.fullmatch(rf"{number}(?:\s*[:,;]\s*|\s+)(\S.*)", text) for number, text in enumerate(lines)]
+    names = [found[1] for found in counted if found] if all(counted) else lines
+    return tuple(distinct_names({number: name.strip("\"',") for number, name in enumerate(names)}).values())
+
+
+def declared_classes(setting: str | Sequence[str | int] | None) -> tuple[str, ...] | None:
+    """`data.classes`: the names, or a file of them."""
+    if isinstance(setting, str):
+        return read_class_list(setting)
+    return tuple(distinct_names(dict(enumerate(setting))).values()) if setting else None
+
+
 class ClassIndex:
     """Finds a class by its exact name, or else by a looser spelling that fits only one."""
 
@@ -44,7 +67,7 @@ class ClassIndex:
 
     def find(self, name: str) -> int | None:
         for spelling, labels in zip(_SPELLINGS, self._labels, strict=True):
-            if len(found := labels.get(spelling(name), ())) == 1:
+            if len(found := labels.get(spelling(name), [])) == 1:
                 return found[0]
         return None
 
@@ -122,4 +145,4 @@ def _in_coco_words(name: str) -> str:
     return _COCO_WORDS.get(_unspaced(name), _unspaced(name))
 
 
-_SPELLINGS = (str, _any_case, _unspaced, _in_coco_words)
+_SPELLINGS: tuple[Callable[[str], str], ...] = (str, _any_case, _unspaced, _in_coco_words)

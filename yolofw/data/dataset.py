@@ -1,18 +1,19 @@
 """Opening a data set, and choosing the images to train and to score on."""
 
 import filecmp
-import os
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
+from yolofw.data import limits
 from yolofw.data.annotations import Annotations
 from yolofw.data.check import Checked, check
+from yolofw.data.classes import declared_classes
 from yolofw.data.labels import Layout
 from yolofw.data.layouts.recognise import recognise
 from yolofw.data.problems import Problem, Problems
-from yolofw.data.settings import DataSettings
+from yolofw.data.settings import DataSettings, user_path
 from yolofw.data.splits import SplitNames, default_splits, held_out, resolve, role
 from yolofw.data.text import listed
 from yolofw.data.tree import name_of, native
@@ -24,17 +25,14 @@ __all__ = ["DataSettings", "Dataset", "open_dataset"]
 
 def open_dataset(settings: DataSettings, *, seed: int = 0, need_images: bool = True) -> "Dataset":
     """Without `need_images`, annotations alone will do: enough to fit anchors or to score a results file."""
-    root = Path(os.path.abspath(os.path.expanduser(settings.root))) if settings.root else None
-    if root is None and settings.generate:
-        from yolofw.data.demo import demo_folder
-
-        root = demo_folder()
-    if settings.download:
-        from yolofw.data.download import download
-
-        root = download(settings.standard, root)
-    annotations = Path(settings.annotations).expanduser() if settings.annotations else None
-    root, layout = recognise(root, annotations, settings.format, settings.classes, need_images=need_images)
+    folder, annotations = settings.folder(), user_path(settings.annotations)
+    classes = declared_classes(settings.classes)
+    root, layout = recognise(folder, annotations, settings.format, classes, need_images=need_images)
+    if not 0 < len(layout.classes) <= limits.CLASSES:
+        raise InputError(
+            f"The annotations in {root} name {len(layout.classes):,} classes; a data set has 1 to "
+            f"{limits.CLASSES:,}. Check that the export holds boxes."
+        )
     return Dataset(root, layout, settings, seed=seed, need_images=need_images)
 
 
@@ -75,29 +73,29 @@ class Dataset:
 
         Without `need_images` nothing can be trained, so nothing is withheld.
         """
-        checked = self._check(self._train_names)
+        checked = self._with_images(self._train_names)
         keep = checked.repaired.readable
         if self._need_images:
             keep = keep & ~self._withheld(checked)
         table = checked.repaired if keep.all() else checked.repaired.select_images(np.flatnonzero(keep))
         if (table.difficult | table.crowd).all():
             raise InputError(
-                f"The {len(table)} training images ({listed(self._train_names)}) in {self.root} have no boxes "
-                "to learn from. Check data.root and data.train; yolofw inspect shows what was read."
+                f"The {len(table)} training images ({listed(self._train_names)}) in {self.root} "
+                "have no boxes. Check data.root and data.train; yolofw inspect shows what was read."
             )
         return table
 
     def val(self) -> Annotations:
-        """The images that a training run is scored on. Damaged ones stay, and their objects count as missed."""
+        """The images that a run is scored on. Damaged ones stay, and their objects count as missed."""
         if self._val_names:
-            return self._check(self._val_names).for_scoring
-        return self._check(self._train_names).for_scoring.select_images(np.flatnonzero(self._held_out))
+            return self._with_images(self._val_names).for_scoring
+        return self._with_images(self._train_names).for_scoring.select_images(np.flatnonzero(self._held_out))
 
     def evaluation_split(self) -> Annotations:
         """As `val`, except that a data set that is not divided at all is scored whole."""
         if not self._whole:
             return self.val()
-        table = self._check(self._whole).for_scoring
+        table = self._with_images(self._whole).for_scoring
         log.info("The data set is not divided into splits: all %d images are scored.", len(table))
         return table
 
@@ -121,7 +119,7 @@ class Dataset:
 
     @cached_property
     def _val_names(self) -> list[str]:
-        """Empty where images are held out: also where the data set's own val holds all the training images."""
+        """Empty where images are held out: also where the data's own val holds every training image."""
         if self._settings.val is not None:
             return self._resolve(self._settings.val)
         names = default_splits("data.val", ("val",), self.split_names)
@@ -134,7 +132,7 @@ class Dataset:
         names = [name_of(native(name)) for name in self._check(self._train_names).names]
         held = held_out(names, self._settings.holdout, self._seed)
         log.info(
-            "There is no separate validation split: %d of the %d images of %s are held out (data.holdout=%g, seed=%d).",
+            "No separate validation split: %d of %d images in %s are held out (data.holdout=%g, seed=%d).",
             *(held.sum(), len(held), listed(self._train_names), self._settings.holdout, self._seed),
         )
         return held
@@ -161,10 +159,23 @@ class Dataset:
         return same | copies
 
     def _resolve(self, names: SplitNames) -> list[str]:
-        return resolve(names, self.split_names)
+        return resolve(names, self._layout.splits)
 
     def _items(self, names: list[str]) -> list[str]:
         return list(dict.fromkeys(item for name in names for item in self._layout.splits[name]))
+
+    def _with_images(self, names: list[str]) -> Checked:
+        checked = self._check(names)
+        if not checked.repaired.readable.any():
+            causes = [
+                problem for problem in checked.problems if problem.kind in ("missing image", "damaged image")
+            ]
+            raise InputError(
+                f"The split {listed(names)} has no readable image{f' ({causes[0]})' if causes else ''}.\n"
+                f"Images are looked for by name in every folder under {self.root}. "
+                "Set data.root to the folder that holds both the images and their annotations."
+            )
+        return checked
 
     def _check(self, names: list[str]) -> Checked:
         if (key := tuple(names)) not in self._checked:

@@ -1,4 +1,4 @@
-"""Digests of a split, so that a resumed run can name what changed. They do not depend on where the folder lies."""
+"""Digests of a split, by which a resumed run names what changed. Moving the folder changes none."""
 
 from pathlib import Path
 

@@ -33,21 +33,14 @@ class _Probes(msgspec.Struct):
 def check_images(labels: Labels, *, need_images: bool) -> Frames:
     """Without `need_images`, opens only the images whose size the annotations do not give."""
     stated = np.nan_to_num(labels.sizes).clip(0, 2**31 - 1).round().astype(np.int64)
-    stated *= stated.all(axis=1, keepdims=True)
-    known = stated.all(axis=1)
-    files = (
-        labels.files
-        if need_images
-        else [f * (not k) for f, k in zip(labels.files, known.tolist(), strict=True)]
-    )
-    probes = stored(
-        ("images", files[:1], len(files) > 0 and files[-1]),
-        (files, file_stamps(filter(None, files))),
-        _Probes,
-        lambda: _probe(files),
-    )
+    known = stated.min(axis=1) > 0
+    stated[~known] = 0
+    files = labels.files
+    if not need_images:
+        files = ["" if is_known else file for file, is_known in zip(files, known.tolist(), strict=True)]
+    probes = _stored_probes(files)
     pixels, turned = probes.facts[:, :2], probes.facts[:, 2] != 0
-    opened = pixels.all(axis=1)
+    opened = pixels[:, 0] > 0
     unrotated = turned & (stated == pixels).all(axis=1) & (pixels[:, 0] != pixels[:, 1])
     actual = np.where((turned & ~unrotated)[:, None], pixels[:, ::-1], pixels)
     sizes = np.where(opened[:, None], actual, stated)
@@ -62,9 +55,16 @@ def check_images(labels: Labels, *, need_images: bool) -> Frames:
         problems.append(Problem("size mismatch", labels.sources[image], None, message))
     for image in np.flatnonzero(~opened) if need_images else ():
         if not files[image]:
-            message = f"no image was found for {labels.names[image]}"
+            message = f"no image was found for {labels.names[image][:200]}"
             problems.append(Problem("missing image", labels.sources[image], None, message))
     return Frames(sizes, unrotated, opened | (not need_images), probes.facts[:, 3], problems)
+
+
+def _stored_probes(files: list[str]) -> _Probes:
+    if not any(files):
+        return _Probes(np.zeros((len(files), 4), dtype=np.int64), {})
+    subject = ("images", files[0], files[-1], len(files))
+    return stored(subject, (files, file_stamps(files)), _Probes, lambda: _probe(files))
 
 
 def _probe(files: list[str]) -> _Probes:

@@ -9,6 +9,7 @@ import threading
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 from zlib import crc32
@@ -85,17 +86,21 @@ def probe_image(path: str | Path) -> ImageFacts:
     with _opened(path) as (image, orientation, file):
         length = file.seek(0, os.SEEK_END)
         file.seek(max(0, length - 4096))
-        end = file.read()
+        end, size = file.read(), image.size
         if image.format == "PNG" and end.endswith(b"IEND\xaeB`\x82"):
             image.verify()
-        elif not (image.format == "JPEG" and end.endswith(b"\xff\xd9")):
+        elif image.format not in ("JPEG", "MPO"):
             image.load()
-        return ImageFacts(image.size, orientation >= 5, length << 32 | crc32(end) if length < 1 << 31 else 0)
+            size = image.size
+        elif not end.endswith(b"\xff\xd9"):  # cut short, or followed by a phone's own data
+            image.draft(None, (1, 1))
+            image.load()
+        return ImageFacts(size, orientation >= 5, (length % 2**31) << 32 | crc32(end))
 
 
 @contextmanager
 def _opened(path: str | Path) -> Iterator[tuple[Image.Image, int, BinaryIO]]:
-    with _naming(path), Path(path).open("rb", buffering=_BLOCK_BYTES) as file:
+    with _naming(path), BufferedReader(FileIO(path), _BLOCK_BYTES) as file:
         file.peek()  # so that no thread waits for the disk while it holds the lock
         with _warnings_lock, warnings.catch_warnings(action="ignore"):
             Image.init()
@@ -140,7 +145,7 @@ def _pixels(image: Image.Image, orientation: int) -> np.ndarray:
 
 
 def _eight_bits(grey: np.ndarray) -> np.ndarray:
-    """Pillow's own conversion clips at 255. Integers span 16 bits and floats 0..1, unless the values go higher."""
+    """Pillow would clip at 255. Integers span 16 bits and floats 0..1, unless the values go higher."""
     full_scale = 1 if grey.dtype.kind == "f" else 65535
     grey = np.nan_to_num(grey.astype(np.float32), posinf=0).clip(0)
     return np.minimum(grey * (256 / max(full_scale, grey.max())), 255).astype(np.uint8)

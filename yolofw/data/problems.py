@@ -12,7 +12,6 @@ Kind = Literal[
     "box clipped",
     "empty box",
     "corners swapped",
-    "repeated box",
     "class respelled",
     "empty label file",
     "missing label file",
@@ -23,7 +22,7 @@ Kind = Literal[
     "drawn unrotated",
     "also in validation",
 ]
-_ORDINARY = ("empty label file", "missing label file", "unlisted label file", "drawn unrotated")
+_ORDINARY = ("empty label file", "unlisted label file", "drawn unrotated")
 
 
 class Problem(msgspec.Struct, frozen=True):

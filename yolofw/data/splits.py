@@ -1,8 +1,9 @@
 """The names of splits, what each is for, and the hold-out."""
 
 import hashlib
+import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
@@ -20,7 +21,7 @@ _WORD_START = re.compile(r"(?<=[a-z])(?=[A-Z])")
 
 
 def split_in(names: Iterable[str]) -> str | None:
-    """The split that the innermost of these folder or file names speaks of: `obj_train_data` gives `train`."""
+    """The split that the innermost of these names speaks of: `obj_train_data` gives `train`."""
     for name in reversed(list(names)):
         found = list(_SPLIT_WORD.finditer(_WORD_START.sub(" ", name.replace("TrainVal", "trainval"))))
         if len(found) == 1:
@@ -34,16 +35,20 @@ def role(name: str | None) -> str | None:
     return found[1].replace("_", "") if found else None
 
 
-def resolve(typed: SplitNames, splits: Sequence[str]) -> list[str]:
-    """The splits that a setting means. `test` means `2007/test` and `2012/test`, and `val` may mean `valid`."""
+def resolve(typed: SplitNames, splits: Mapping[str, list[str]]) -> list[str]:
+    """The splits that a setting means: `test` is `2007/test` and `2012/test`, and `val` may be `valid`."""
     names = [typed] if isinstance(typed, str | int) else typed
     if not names:
-        raise InputError(f"The list of splits is empty. The data set has: {listed(splits)}.")
+        raise InputError(f"The list of splits is empty. The data set has: {listed(list(splits))}.")
     return list(dict.fromkeys(split for name in names for split in _resolve_one(str(name).strip(), splits)))
 
 
-def _resolve_one(name: str, splits: Sequence[str]) -> list[str]:
+def _resolve_one(name: str, items: Mapping[str, list[str]]) -> list[str]:
+    splits = list(items)
     wanted = re.sub(r"^voc(?=\d{4}/)", "", name.lower())
+    year, _, plain = wanted.rpartition("/")
+    if year and plain in items and f"{os.sep}voc{year}{os.sep}" in items[plain][0].lower():
+        return [plain]  # a devkit of one year
     same_role = [split for split in splits if role(split) == role(wanted)] if wanted.isalpha() else []
     found = (
         [split for split in splits if split == name]

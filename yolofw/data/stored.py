@@ -21,7 +21,7 @@ def digest(value: object) -> str:
 
 
 def file_stamps(paths: Iterable[str]) -> str:
-    """Changes with any of the files. The change time catches an edit that keeps size and date, as `cp -p` does."""
+    """Changes with any of the files. The change time catches `cp -p`, which can keep size and date."""
     return digest([_stamp(path) for path in paths])
 
 
@@ -48,7 +48,7 @@ def _reader_stamps() -> str:
 
 def _stamp(path: str) -> tuple[int, int, int] | None:
     try:
-        status = os.stat(path)
+        status = os.stat(path)  # noqa: PTH116 (Path is three times slower, and there may be a million)
     except (OSError, ValueError):
         return None
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 from yolofw.errors import InputError
@@ -40,7 +41,7 @@ def read_lines(path: str, limit: int) -> list[tuple[int, str]]:
 def read_head(path: str, length: int = 4096) -> bytes:
     """Enough of a file to tell what it is.
 
-    Zero bytes are left out so that a UTF-16 file reaches its reader, which names it, instead of being passed over.
+    Zero bytes are left out, so that a UTF-16 file is not passed over but reaches the reader that names it.
     """
     try:
         with Path(path).open("rb") as file:
@@ -56,5 +57,5 @@ def parse_number(text: str) -> float:
     raise ValueError(f"{text[:40]!r} is not a finite number")
 
 
-def listed(names: list[str] | tuple[str, ...], most: int = 12) -> str:
+def listed(names: Sequence[str], most: int = 12) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")

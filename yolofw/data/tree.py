@@ -1,16 +1,20 @@
 """The files under a data set's root, listed once. Paths are strings: a million Path objects take seconds."""
 
 import os
+import re
 from collections import deque
 from collections.abc import Collection, Iterator
-from functools import cached_property
+from functools import cache, cached_property
+from pathlib import Path
 
 from yolofw.data import limits
+from yolofw.data.images import IMAGE_SUFFIXES
 from yolofw.data.stored import digest
 from yolofw.errors import InputError
 from yolofw.runtime.terminal import log
 
 _NEVER_DATA = ("__MACOSX", "__pycache__", "node_modules", "site-packages", "lost+found")
+_UNDECODED_BYTE = re.compile("[\udc80-\udcff]")
 
 
 def folder_of(path: str) -> str:
@@ -35,9 +39,13 @@ def native(written: str) -> str:
 
 
 class Tree:
+    """Annotations may also point outside the root; such folders are listed when they are asked for."""
+
     def __init__(self, root: str, *, walk: bool = True) -> None:
         self.root = root
         self.folders: dict[str, list[str]] = dict(_walk(root)) if walk else {}
+        self._names_elsewhere = cache(lambda folder: _list(folder)[0] if Path(folder).is_dir() else [])
+        self._by_lower_case = cache(lambda folder: {name.lower(): name for name in self._names(folder)})
 
     @cached_property
     def listing(self) -> str:
@@ -50,16 +58,35 @@ class Tree:
 
     def files_in(self, folder: str, suffixes: Collection[str]) -> list[str]:
         endings, prefix = tuple(suffixes), folder + os.sep
-        return [prefix + name for name in self.folders[folder] if name.lower().endswith(endings)]
+        return [prefix + name for name in self._names(folder) if name.lower().endswith(endings)]
+
+    def folders_under(self, top: str) -> list[str]:
+        folders = self.folders if top in self.folders else Tree(top).folders
+        return [folder for folder in folders if (folder + os.sep).startswith(top + os.sep)]
+
+    def existing(self, path: str) -> str:
+        """The file or folder at `path`, under the root in any letter case as on Windows; or nothing."""
+        if os.access(path.replace("\0", "?"), os.F_OK):
+            return path
+        folder = self._folders_by_lower_case.get(folder_of(path).lower())
+        name = self._by_lower_case(folder).get(name_of(path).lower()) if folder else None
+        return f"{folder}{os.sep}{name}" if name else self._folders_by_lower_case.get(path.lower(), "")
 
     def parts(self, path: str) -> list[str]:
         """The names that lead from the root to `path`. Outside the root, only its own."""
-        if path == self.root:
-            return []
-        return path[len(self.root) + 1 :].split(os.sep) if self.holds(path) else [name_of(path)]
+        if path == self.root or self.holds(path):
+            return list(Path(path[len(self.root) + 1 :]).parts)
+        return [name_of(path)]
 
     def holds(self, path: str) -> bool:
         return path.startswith(self.root + os.sep)
+
+    def _names(self, folder: str) -> list[str]:
+        return self.folders[folder] if folder in self.folders else self._names_elsewhere(folder)
+
+    @cached_property
+    def _folders_by_lower_case(self) -> dict[str, str]:
+        return {folder.lower(): folder for folder in self.folders}
 
 
 def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
@@ -68,7 +95,7 @@ def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
     entries_seen = 0
     while waiting:
         folder, above = waiting.popleft()
-        real = os.path.realpath(folder) + os.sep
+        real = os.path.realpath(folder).rstrip(os.sep) + os.sep
         if any(parent.startswith(real) for parent in above):
             continue
         files, folders = _list(folder)
@@ -84,11 +111,24 @@ def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
 
 
 def _list(folder: str) -> tuple[list[str], list[str]]:
+    """The names of the files and of the folders, without hidden ones."""
     try:
         with os.scandir(folder) as found:
             entries = [entry for entry in found if entry.name[0] != "."]
+        entries = [entry for entry in entries if entry.path.isascii() or _has_text_name(entry)]
         files = sorted(entry.name for entry in entries if entry.is_file())
         return files, sorted(entry.name for entry in entries if entry.is_dir())
     except OSError as error:
         log.warning("%s is left out: %s.", folder, error.strerror)
         return [], []
+
+
+def _has_text_name(entry: os.DirEntry[str]) -> bool:
+    """A zip file made on Windows can leave names that no annotation file can spell."""
+    if not _UNDECODED_BYTE.search(entry.path):
+        return True
+    if entry.is_dir() or suffix_of(entry.name) in IMAGE_SUFFIXES:
+        raise InputError(
+            f"The name {os.fsencode(entry.path)!r} is not UTF-8. Rename it, for example with convmv."
+        )
+    return False

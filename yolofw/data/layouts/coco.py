@@ -7,7 +7,7 @@ from functools import cached_property
 import msgspec
 import numpy as np
 
-from yolofw.data.classes import ClassIndex
+from yolofw.data.classes import ClassIndex, distinct_names
 from yolofw.data.labels import Format, Labels
 from yolofw.data.layouts.coco_json import Category, Outline, decode, read_coco
 from yolofw.data.layouts.pairing import ImageFinder
@@ -50,6 +50,8 @@ class CocoLayout:
         self.splits = _splits(tree, files)
         self._split_of = {path: name for name, paths in self.splits.items() for path in paths}
         categories = {path: _categories(path) for path in files}
+        if not any(categories.values()):
+            raise InputError(f'{files[0]} has no list called "categories", which names the classes.')
         parents = self._unused_parents(categories)
         self._names = {
             path: _names([c for c in found if c not in parents]) for path, found in categories.items()
@@ -90,7 +92,7 @@ class CocoLayout:
         if unknown := [category for category in used.tolist() if category not in names]:
             raise InputError(
                 f"{path}: annotations[{labels.lines[labels.labels == unknown[0]].min()}] has the category_id "
-                f"{unknown[0]}, which is not among the file's {len(names)} categories. Add it or correct the id."
+                f"{unknown[0]}, which is not among the file's {len(names)} categories. Add it, or correct it."
             )
         indices = [self._index.require(names[category], path) for category in used.tolist()]
         return msgspec.structs.replace(labels, labels=np.array(indices, dtype=np.int64)[inverse])
@@ -118,12 +120,9 @@ def _categories(path: str) -> list[Category]:
 
 
 def _names(categories: list[Category]) -> dict[int, str]:
-    """Two ids with one name are two classes, as they are to pycocotools."""
-    names = {c.id: " ".join(str(c.id if c.name in (None, "") else c.name).split()) for c in categories}
-    counts = Counter(names.values())
-    return {
-        category: f"{name} ({category})" if counts[name] > 1 else name for category, name in names.items()
-    }
+    return distinct_names(
+        {category.id: "" if category.name is None else category.name for category in categories}
+    )
 
 
 def _splits(tree: Tree, files: list[str]) -> dict[str, list[str]]:

@@ -12,6 +12,7 @@ from yolofw.data import limits
 from yolofw.data.labels import Labels
 from yolofw.data.layouts.pairing import ImageFinder
 from yolofw.data.problems import Problem, place
+from yolofw.data.splits import role
 from yolofw.data.text import read_bytes
 from yolofw.errors import InputError
 
@@ -46,7 +47,7 @@ class _Annotation(msgspec.Struct, gc=False):
 
 class _File(msgspec.Struct):
     images: list[_Image]
-    annotations: list[_Annotation] = []
+    annotations: list[_Annotation] | None = None
 
 
 def decode(path: str, kind: type[Document]) -> Document:
@@ -55,7 +56,7 @@ def decode(path: str, kind: type[Document]) -> Document:
         return msgspec.json.decode(content, type=kind, strict=False)
     except msgspec.ValidationError as error:
         raise InputError(
-            f"{path}: {error}. In a COCO file an image has an id and a file_name, a category an id and a name, "
+            f"{path}: {error}. In COCO an image has an id and a file_name, a category an id and a name, "
             "and an annotation an image_id, a category_id and a bbox of [x, y, width, height] in pixels."
         ) from error
     except (ValueError, msgspec.DecodeError, RecursionError) as error:
@@ -67,7 +68,9 @@ def decode(path: str, kind: type[Document]) -> Document:
 def read_coco(path: str, split: str | None, finder: ImageFinder) -> Labels:
     """The labels are still the file's category ids."""
     document = decode(path, _File)
-    images, records = _distinct(document.images, path), document.annotations
+    if document.annotations is None and role(split) != "test":  # a challenge withholds its test labels
+        raise InputError(f'{path} has no list called "annotations". Export the images with their boxes.')
+    images, records = _distinct(document.images, path), document.annotations or []
     positions = _positions(images)
     owners = np.array([positions.get(record.image_id, -1) for record in records], dtype=np.int64)
     boxes = np.fromiter(chain.from_iterable([record.bbox for record in records]), np.float64).reshape(-1, 4)
@@ -80,7 +83,7 @@ def read_coco(path: str, split: str | None, finder: ImageFinder) -> Labels:
     except OverflowError as error:
         raise InputError(f"{path}: a category_id does not fit in 64 bits.") from error
     return Labels(
-        ids=[image.id if str(image.id)[:19] == str(image.id) else str(image.id) for image in images],
+        ids=[image.id if len(str(image.id)) < 19 else str(image.id) for image in images],
         names=names,
         files=[finder.by_name(name, path, split) for name in names],
         sources=[path] * len(images),

@@ -2,6 +2,8 @@
 
 import os
 from functools import cache
+from itertools import takewhile
+from pathlib import Path
 
 from yolofw.data.images import IMAGE_SUFFIXES
 from yolofw.data.splits import role, split_in
@@ -11,7 +13,7 @@ from yolofw.errors import InputError
 
 # VOC trees hold masks under the photographs' names.
 _MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")
-_IMAGE_FOLDERS = ("images", "jpegimages")
+IMAGE_FOLDERS = ("images", "jpegimages")
 
 
 class ImageFinder:
@@ -36,13 +38,13 @@ class ImageFinder:
     def by_name(self, written: str, source: str, split: str | None) -> str:
         """`written` may have stale folders, and another suffix than the file or none."""
         path = native(written)
-        if os.path.isabs(path) and not self._tree.holds(path) and os.path.isfile(path):
-            return path
         folder, _, name = path.rpartition(os.sep)
         stem = stem_of(name) if suffix_of(name) in IMAGE_SUFFIXES else name
         found = self._nearest(stem, source, split, folder)
         if len(found) > 1:
             found = [path for path in found if name_of(path).lower() == name.lower()] or found
+        if not found and folder and suffix_of(name) in IMAGE_SUFFIXES and Path(path).is_absolute():
+            return self._tree.existing(path)
         return _only(found, stem, source)
 
     def _nearest(self, stem: str, source: str, split: str | None, written_folder: str) -> list[str]:
@@ -59,12 +61,12 @@ class ImageFinder:
         return [path for folder in folders for path in by_folder[folder]]
 
     def _nearness(self, folder: str, source_folder: str, split: str, written_folder: str) -> tuple[int, ...]:
-        """Higher is nearer. Empty for another split's folder, whose 1.jpg is not this split's missing 1.jpg."""
+        """Higher is nearer. Empty for another split's folder: its 1.jpg is not this split's 1.jpg."""
         parts = [part.lower() for part in self._tree.parts(folder)]
         source_parts = [part.lower() for part in self._tree.parts(source_folder)]
         named = split_in(self._tree.parts(folder))
-        written = _shared(parts[::-1], written_folder.lower().split(os.sep)[::-1])
-        written -= written == 1 and parts[-1] in _IMAGE_FOLDERS
+        written = _shared(parts[::-1], list(reversed(Path(written_folder.lower()).parts)))
+        written -= written == 1 and parts[-1] in IMAGE_FOLDERS
         own, other = role(split), role(named)
         if own and other and own != other and own in self._roles and not written:
             return ()
@@ -75,13 +77,13 @@ class ImageFinder:
             split.lower() in (named, *parts),
             own == other,
             _shared(parts[::-1], source_parts[::-1]),
-            any(part in _IMAGE_FOLDERS for part in parts),
+            any(part in IMAGE_FOLDERS for part in parts),
             -len(parts) if written else 0,
         )
 
 
 def _shared(first: list[str], second: list[str]) -> int:
-    return len(os.path.commonprefix([first, second]))
+    return len(list(takewhile(bool, map(str.__eq__, first, second))))
 
 
 def _only(found: list[str], stem: str, source: str) -> str:

@@ -35,7 +35,7 @@ def find_voc(tree: Tree) -> list[str]:
 
 
 class VocLayout:
-    """An item is an XML file, or an image that has none. All are read at once: no other file lists the classes."""
+    """An item is an XML file, or an image that has none. All are read at once, to learn the classes."""
 
     format: Format = "voc"
 
@@ -62,7 +62,7 @@ class VocLayout:
 
 
 def _year(path: str) -> int:
-    """0 outside PASCAL VOC, whose folder names many other sets borrow. Later years reuse earlier years' files."""
+    """0 outside PASCAL VOC, whose folder names other sets borrow. Later years reuse earlier years' files."""
     stated, folder = pascal_year(path), _YEAR_FOLDER.fullmatch(name_of(folder_of(folder_of(path))))
     return int(folder[1]) if stated and folder else stated or 0
 

@@ -2,6 +2,8 @@
 
 import os
 import re
+from itertools import accumulate
+from pathlib import Path
 
 from yolofw.data import limits
 from yolofw.data.images import IMAGE_SUFFIXES
@@ -66,9 +68,9 @@ def _entries(base: str, xml_files: list[str]) -> dict[str, str]:
     """Each XML file under every name that a list may give it: `frame`, `video/frame` and so on."""
     entries: dict[str, str] = {}
     for path in [path for path in xml_files if path.startswith(base + os.sep)] or xml_files:
-        parts = path[: -len(".xml")].split(os.sep)
-        for depth in range(1, min(len(parts), 6)):
-            entries.setdefault(os.sep.join(parts[-depth:]), path)
+        parts = Path(path).with_suffix("").parts[-5:]
+        for name in accumulate(reversed(parts), lambda inner, folder: folder + os.sep + inner):
+            entries.setdefault(name, path)
     return entries
 
 
@@ -79,4 +81,4 @@ def _item(entry: str, xml_files: dict[str, str], base: str, finder: ImageFinder)
         stem = form.rsplit(".", 1)[0] if suffix_of(form) in (*IMAGE_SUFFIXES, ".xml") else form
         if found := xml_files.get(form) or xml_files.get(stem) or xml_files.get(name_of(stem)):
             return found
-    return finder.by_name(written, os.path.join(base, "ImageSets"), None)
+    return finder.by_name(written, base + os.sep + "ImageSets", None)
