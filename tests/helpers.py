@@ -1,8 +1,17 @@
-"""Small specs and targets for tests that need no real network."""
+"""Small specs, targets and runs that several tests share."""
 
+import json
+from pathlib import Path
+
+import hydra
+import numpy as np
 import torch
+from safetensors.torch import load_file
 from torch.nn.utils.rnn import pad_sequence
 
+from yolofw.commands.help import CONFIG_FOLDER
+from yolofw.commands.model import configured_spec
+from yolofw.data.annotations import Annotations
 from yolofw.models import specs
 from yolofw.structures import Targets
 
@@ -28,3 +37,56 @@ def pad_targets(per_image):
     """`Targets` from one (boxes, labels) pair of tensors per image."""
     parts = [(boxes, labels, torch.ones(len(labels), dtype=torch.bool)) for boxes, labels in per_image]
     return Targets(*(pad_sequence(list(part), batch_first=True) for part in zip(*parts, strict=True)))
+
+
+PLUGIN = Path(__file__).parents[1] / "examples/plugin"
+
+
+def small_run(data):
+    """Arguments for training a network of a few thousand weights on `data`."""
+    network = ["backbone=small", "backbone.width=4", "neck=lite", "neck.widths=[8,8]", "input_size=64"]
+    return [f"data.root={data}", *network, "train.batch_size=4", "device=cpu", "--config-dir", str(PLUGIN)]
+
+
+def composed(command, *overrides):
+    with hydra.initialize_config_dir(str(CONFIG_FOLDER), version_base="1.3"):
+        return hydra.compose(command, list(overrides))
+
+
+def annotations_of(boxes, labels, classes, size=(416, 416), files=("",)):
+    """A table in which every image has the same boxes."""
+    count, boxes = len(files), np.array(boxes, dtype=float).reshape(-1, 4)
+    no = np.zeros(len(boxes) * count, bool)
+    return Annotations(
+        classes=tuple(classes),
+        category_ids=tuple(range(len(classes))),
+        image_ids=np.arange(count),
+        files=np.array([str(file) for file in files]),
+        sizes=np.broadcast_to(size, (count, 2)).astype(np.int32),
+        ignore_exif=np.zeros(count, bool),
+        readable=np.ones(count, bool),
+        offsets=np.arange(count + 1) * len(boxes),
+        boxes=np.tile(boxes, (count, 1)),
+        labels=np.tile(np.array(labels, dtype=np.int64), count),
+        difficult=no,
+        crowd=no,
+        areas=np.ones(len(no)),
+    )
+
+
+def configured(*overrides, classes=20):
+    """The spec that these overrides select, for a data set of that many classes."""
+    corners = np.random.default_rng(0).uniform(10, 200, (50, 2))
+    table = annotations_of(
+        np.hstack([corners, 2 * corners]), [0] * 50, [f"class {n}" for n in range(classes)]
+    )
+    return configured_spec(composed("train", *overrides), table)
+
+
+def result_of(folder):
+    return json.loads((Path(folder) / "result.json").read_text(encoding="utf-8"))
+
+
+def same_weights(first, second):
+    first, second = load_file(first), load_file(second)
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)

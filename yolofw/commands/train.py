@@ -33,6 +33,7 @@ from yolofw.runtime.files import write_text
 from yolofw.runtime.ranks import Ranks, join_ranks
 from yolofw.runtime.terminal import log
 from yolofw.training import assembly, defaults
+from yolofw.training.compiling import compile_step
 from yolofw.training.health import explaining_memory
 from yolofw.training.learner import Learner
 from yolofw.training.loop import Trainer
@@ -144,8 +145,8 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
         log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
 
     settings = defaults.complete(settings, spec, len(data.train), len(data.val), pretrained, ranks)
-    epochs = defaults.expected_epochs(settings, spec, len(data.train), ranks)
-    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), epochs)
+    seen = defaults.expected_images(settings, spec, len(data.train), ranks)
+    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), seen, len(data.train))
     # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
     chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
     overrides = list(HydraConfig.get().overrides.task)
@@ -178,6 +179,8 @@ def _assemble(
     settings = msgspec.convert(state.config["train"], TrainSettings, strict=False)
     augment = msgspec.convert(state.config["augment"], AugmentSettings)
     assembly.check_pairing(state.spec, settings, ranks)
+    compiled = defaults.should_compile(settings, state.spec, len(data.train), ranks)
+    settings = msgspec.structs.replace(settings, compile=compiled)
     loader = assembly.make_loader(state.spec, data.train, settings, augment, options.seed, ranks)
     validator = Validator(
         assembly.validation_images(state.spec, data.val, loader),
@@ -192,4 +195,8 @@ def _assemble(
         learner = Learner(network, configured_loss(config, state.spec), settings, ranks, precision)
     if tensors:
         learner.restore(tensors, state.scaler)
+    if compiled:
+        compile_step(learner, one_shape=not settings.multi_scale)
+    # cuDNN times its algorithms once for each shape, and a run has only a few.
+    torch.backends.cudnn.benchmark = True
     return Trainer(state, learner, loader, validator)

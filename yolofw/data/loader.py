@@ -39,7 +39,8 @@ class Request(NamedTuple):
 class Loader:
     """`cache` holds the training images, with only the boxes to learn.
 
-    With `tight_step`, a batch's canvas shrinks to its images, rounded up to a multiple of that many pixels.
+    With `tight_step`, a batch's canvas shrinks to its images, rounded up to a multiple of that many pixels;
+    with `one_canvas` too, only as far as suits every image, so that all batches have one shape.
     """
 
     def __init__(
@@ -52,10 +53,12 @@ class Loader:
         seed: int = 0,
         workers: int = 1,
         tight_step: int | None = None,
+        one_canvas: bool = False,
         pin: bool = False,
     ) -> None:
         self.cache, self.resize, self.settings, self.batch_size = cache, resize, settings, batch_size
         self.seed, self.tight_step, self.pin = seed, tight_step, pin
+        self._extreme_shapes = _widest_and_tallest(cache.annotations.sizes) if one_canvas else None
         self.steps_per_epoch = steps_per_epoch(len(cache.annotations), batch_size)
         self._transforms = (
             Transforms(settings.transforms, settings.min_visible) if settings.transforms else None
@@ -153,7 +156,8 @@ class Loader:
     def _canvas(self, images: np.ndarray, input_size: Size) -> Size:
         if not self.tight_step:
             return input_size
-        largest = fitted_sizes(self.cache.annotations.sizes[images], input_size, self.resize).max(axis=0)
+        sizes = self.cache.annotations.sizes[images if self._extreme_shapes is None else self._extreme_shapes]
+        largest = fitted_sizes(sizes, input_size, self.resize).max(axis=0)
         width, height = (-(-largest // self.tight_step) * self.tight_step).tolist()
         return width, height
 
@@ -169,6 +173,11 @@ class Loader:
                 boxes, keep = geometry.move_boxes(sample.boxes, tiles, row, tile, self.settings.min_visible)
                 found.append(np.column_stack([boxes, sample.labels])[keep])
         return np.concatenate(found)
+
+
+def _widest_and_tallest(sizes: np.ndarray) -> np.ndarray:
+    aspects = sizes[:, 0] / sizes[:, 1]
+    return np.array([aspects.argmax(), aspects.argmin()])
 
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from yolofw.models import specs
+from yolofw.models.batch_norm import BatchNorm
 from yolofw.models.shapes import Shape
 
 LEAKY_SLOPE = 0.1
@@ -71,7 +72,7 @@ class Block(nn.Module):
                 self.linear = LocalLinear(layer, previous, shape)
             case specs.Connected():
                 self.linear = _Linear(previous.values, layer.outputs, bias=not normalised)
-        self.norm = nn.BatchNorm2d(shape.channels, momentum=0.01) if normalised else None
+        self.norm = BatchNorm(shape.channels, momentum=0.01) if normalised else None
         self.activation = layer.activation
         if not self.linear.weight.is_meta:
             self.reset_parameters()

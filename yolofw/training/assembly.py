@@ -48,6 +48,7 @@ def make_loader(
         seed=seed,
         workers=defaults.workers(settings, ranks),
         tight_step=multiple if tight and augment.geometry == "letterbox" else None,
+        one_canvas=bool(settings.compile),
         pin=ranks.device.type == "cuda",
     )
 

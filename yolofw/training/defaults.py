@@ -5,8 +5,11 @@ docs/results.md has the measurements behind these figures.
 
 import math
 import os
+import shutil
+from importlib.util import find_spec
 
 import psutil
+import torch
 from msgspec.structs import replace
 
 from yolofw.data.augment_settings import AugmentSettings
@@ -23,6 +26,7 @@ _PRETRAINED_BACKBONE_RATE = 0.3
 _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
 _CACHE_SHARE_OF_MEMORY = 0.25
+_SECONDS_THAT_REPAY_COMPILING = 1200
 _CPU_PIXELS_PER_SECOND, _GPU_PIXELS_PER_SECOND = 5e6, 1e8
 
 
@@ -54,20 +58,37 @@ def complete(
     )
 
 
-def expected_epochs(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> float:
-    """For a time budget this is a rough guess from the kind of device, which is all that its use needs."""
-    limits = [train.epochs, (train.steps or 0) * train.batch_size / images]
-    if train.time_limit:
-        pixels_per_second = _CPU_PIXELS_PER_SECOND if ranks.device.type == "cpu" else _GPU_PIXELS_PER_SECOND
-        limits.append(
-            train.time_limit * ranks.world * pixels_per_second / math.prod(spec.input_size) / images
-        )
-    return min(filter(None, limits))
+def expected_images(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> float:
+    """How many images the run will learn from. For a time budget it is a rough guess, which is enough here."""
+    limits = [(train.epochs or 0) * images, (train.steps or 0) * train.batch_size]
+    return min(filter(None, [*limits, (train.time_limit or 0) * _images_per_second(spec, ranks)]))
 
 
-def complete_augmentation(augment: AugmentSettings, epochs: float) -> AugmentSettings:
-    """Strong augmentation pays only once the model has seen each image often enough to memorise it."""
-    strength = min(max((epochs - 15) / 60, 0), 1)
+def should_compile(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> bool:
+    """On a CPU, compiled steps are slower than eager ones."""
+    if train.compile is not None:
+        return train.compile
+    if (
+        ranks.device.type != "cuda"
+        or not find_spec("triton")
+        or not shutil.which(os.environ.get("CC", "gcc"))
+    ):
+        return False
+    seconds = expected_images(train, spec, images, ranks) / _images_per_second(spec, ranks)
+    return seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_capability(ranks.device) >= (
+        7,
+        0,
+    )
+
+
+def _images_per_second(spec: ModelSpec, ranks: Ranks) -> float:
+    pixels = _CPU_PIXELS_PER_SECOND if ranks.device.type == "cpu" else _GPU_PIXELS_PER_SECOND
+    return ranks.world * pixels / math.prod(spec.input_size)
+
+
+def complete_augmentation(augment: AugmentSettings, images_seen: float, images: int) -> AugmentSettings:
+    """Strong augmentation pays only once the model has learnt enough, and often enough, to memorise images."""
+    strength = min(max(min((images_seen / images - 15) / 60, (images_seen - 4000) / 16000), 0), 1)
     spread = 1.25 + 0.5 * strength
     return replace(
         augment,

@@ -1,0 +1,2 @@
+_target_: my_parts.small
+width: 8
