@@ -27,7 +27,7 @@ def export_darknet(network: Network, weights: Path) -> list[Path]:
     write_weights(weights, network)
     if any(_needs_fork(layer) for layer in spec.layers):
         log.warning("Run %s in AlexeyAB's Darknet: the original ignores scale_x_y and route groups.", cfg)
-    return [cfg, weights, names]
+    return [weights, cfg, names]
 
 
 def check_expressible(spec: ModelSpec) -> None:

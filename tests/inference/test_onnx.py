@@ -1,0 +1,109 @@
+import json
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+import pytest
+
+import yolofw
+from tests.formats.samples import TOYS, assert_same_detections, composed, picture, toy
+from yolofw.errors import InputError, YolofwError
+from yolofw.formats.checkpoint import load_checkpoint, save_checkpoint
+from yolofw.formats.onnx_graph import onnx_bytes
+from yolofw.inference import onnx_export
+from yolofw.inference.detector import Detector, Thresholds
+from yolofw.inference.nms import select_detections
+from yolofw.inference.onnx_export import export_onnx
+from yolofw.inference.onnx_runners import onnxruntime_session
+from yolofw.models import backbones, heads, necks
+
+RUNNERS = ["onnxruntime", "openvino"]
+FEW = Thresholds(0.2, 0.45, 10)
+
+
+def assert_runs_like(network, path, **settings):
+    expected = Detector.from_network(network, FEW, "cpu", "fp32")([picture(), picture(50, 200, 1)])
+    for runner in RUNNERS:
+        detector = yolofw.load(
+            path, runner=runner, precision="fp32", score_threshold=0.2, max_detections=10, **settings
+        )
+        assert detector.spec == network.spec
+        for found, wanted in zip(detector([picture(), picture(50, 200, 1)]), expected, strict=True):
+            assert_same_detections(found, wanted)
+
+
+@pytest.fixture(scope="module")
+def exported(tmp_path_factory):
+    path = tmp_path_factory.mktemp("onnx") / "v3.onnx"
+    export_onnx(toy("v3_spp"), path, Thresholds(0.5, 0.45, 200))
+    return path
+
+
+@pytest.mark.parametrize("name", TOYS)
+def test_same_detections_as_pytorch(name, tmp_path):
+    export_onnx(toy(name), tmp_path / "a.onnx")
+    assert_runs_like(toy(name), tmp_path / "a.onnx")
+    assert [path.name for path in tmp_path.iterdir()] == ["a.onnx"]
+
+
+def test_other_input_size(exported):
+    network = toy("v3_spp")
+    network.spec = yolofw.load(exported, input_size=(160, 32)).spec
+    assert_runs_like(network, exported, input_size=(160, 32))
+
+
+def test_timm_backbone(tmp_path):
+    network = composed(
+        partial(backbones.timm, name="test_resnet"), partial(necks.single, filters=8), heads.v2
+    )
+    save_checkpoint(tmp_path / "a.safetensors", network.spec, network.state_dict())
+    export_onnx(load_checkpoint(tmp_path / "a.safetensors"), tmp_path / "a.onnx")
+    assert_runs_like(network, tmp_path / "a.onnx")
+    assert len(Detector.from_network(network, FEW, "cpu", "bf16")(picture())) == 10
+
+
+def test_nms_outputs_and_metadata(exported):
+    session = onnxruntime_session(exported)
+    images = np.random.default_rng(1).random((3, 3, 64, 64), np.float32)
+    for boxes, scores, *final in zip(*session.run(None, {"images": images}), strict=True):
+        for padded, wanted in zip(
+            final, select_detections(boxes, scores, Thresholds(0.5, 0.45, 200)), strict=True
+        ):
+            assert 0 < len(wanted) < len(padded) == 200 and not padded[len(wanted) :].any()
+            np.testing.assert_array_equal(padded[: len(wanted)], wanted)
+    metadata = session.get_modelmeta().custom_metadata_map
+    assert (json.loads(metadata["classes"]), metadata["resize"]) == (["0", "1", "2"], "letterbox")
+    assert b"BatchNormalization" not in exported.read_bytes()
+
+
+def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
+    other = toy("v2_reorg")
+    other.state_dict()["layers.14.linear.bias"][4] += 0.1
+    monkeypatch.setattr(onnx_export, "onnx_bytes", lambda _, **options: onnx_bytes(other, **options))
+    with pytest.raises(YolofwError, match="scores differ"):
+        export_onnx(toy("v2_reorg"), tmp_path / "a.onnx")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(("length", "message"), [(5000, "cut short"), (0, "not written by yolofw")])
+def test_damaged_file(exported, tmp_path, length, message):
+    (tmp_path / "a.onnx").write_bytes(exported.read_bytes()[:length])
+    with pytest.raises(InputError, match=message):
+        yolofw.load(tmp_path / "a.onnx")
+
+
+def test_no_telemetry_and_no_pytorch(exported, tmp_path):
+    """Left to themselves, both libraries keep a machine id under the home folder for their reports."""
+    script = (
+        f"import sys, numpy, yolofw\nfor runner in {RUNNERS}:\n"
+        "    assert len(yolofw.load(sys.argv[1], runner=runner)(numpy.zeros((9, 9, 3), 'uint8')))\n"
+        "assert not {'torch', 'openvino_telemetry'} & set(sys.modules)"
+    )
+    subprocess.run(
+        [sys.executable, "-c", script, exported],
+        env={"HOME": tmp_path, "PATH": os.environ["PATH"]},
+        check=True,
+    )
+    assert not list(tmp_path.iterdir())
