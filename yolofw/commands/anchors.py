@@ -12,6 +12,7 @@ from yolofw.anchors.file import write_anchors
 from yolofw.anchors.fit import Distance, fit_anchors, mean_iou_by_k
 from yolofw.anchors.overlap import RECALL_IOU, anchor_quality
 from yolofw.commands.output import create_output, write_result
+from yolofw.commands.quiet import unlogged
 from yolofw.commands.settings import configured_input, read
 from yolofw.data.annotations import Annotations
 from yolofw.data.dataset import DataSettings, open_dataset
@@ -68,9 +69,10 @@ def _print_comparison(sizes: np.ndarray, anchors: np.ndarray, settings: FitSetti
     if settings.published:
         rivals[f"the model's {len(settings.published)} published"] = np.array(settings.published)
     if settings.refine:
-        rivals[clustering] = fit_anchors(
-            sizes, len(anchors), distance=settings.distance, refine=False, seed=seed
-        )
+        with unlogged():
+            rivals[clustering] = fit_anchors(
+                sizes, len(anchors), distance=settings.distance, refine=False, seed=seed
+            )
     rivals["refined on mean IoU" if settings.refine else clustering] = anchors
     rows = (
         [name, *(f"{value:.4f}" for value in anchor_quality(sizes, each))] for name, each in rivals.items()

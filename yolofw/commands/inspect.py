@@ -6,8 +6,9 @@ import msgspec
 from omegaconf import DictConfig
 
 from yolofw.commands.anchors import SeedSettings
-from yolofw.commands.inspect_model import unlogged, view_through_model
+from yolofw.commands.inspect_model import view_through_model
 from yolofw.commands.output import create_output, write_result
+from yolofw.commands.quiet import unlogged
 from yolofw.commands.settings import read
 from yolofw.data.annotations import Annotations
 from yolofw.data.dataset import Dataset, DataSettings, open_dataset

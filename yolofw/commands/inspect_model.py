@@ -1,14 +1,13 @@
 """The part of `yolofw inspect` that depends on the model: what it cannot learn, and what would help."""
 
 import copy
-import logging
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 
 import numpy as np
 from omegaconf import DictConfig
 
 from yolofw.commands.model import configured_loss, configured_spec, loaded_network
+from yolofw.commands.quiet import unlogged
 from yolofw.commands.settings import read
 from yolofw.data.annotations import Annotations
 from yolofw.data.augment import Batch, render
@@ -21,7 +20,6 @@ from yolofw.reports import pictures
 from yolofw.reports.inspection import ModelView
 from yolofw.reports.learnability import assign_objects, describe_causes, unlearnable_shares
 from yolofw.runtime.ranks import Ranks
-from yolofw.runtime.terminal import log
 from yolofw.training import assembly, defaults
 from yolofw.training.settings import TrainSettings
 
@@ -39,12 +37,12 @@ def view_through_model(config: DictConfig, train: Annotations, seed: int) -> Mod
     shares, causes = unlearnable_shares(assigned, spec), describe_causes(spec)
     tried = _try_settings(config, _alternatives(config, spec), train, sample, loaded) if shares["any"] else {}
     drawn = {
-        "samples.jpg": pictures.labelled_samples(train, random),
-        "grid.jpg": pictures.responsible_cells(sample, spec, loss.coder, assigned, random),
+        "samples.png": pictures.labelled_samples(train, random),
+        "grid.png": pictures.responsible_cells(sample, spec, loss.coder, assigned, random),
     }
     if all(train.files) and train.readable.all():
         batch = _first_batch(config, spec, train, seed)
-        drawn["augmented.jpg"] = pictures.augmented_batch(batch, spec.classes)
+        drawn["augmented.png"] = pictures.augmented_batch(batch, spec.classes)
     name, (width, height) = config.weights or config.cfg or config.model.name, spec.input_size
     return ModelView(
         summary=f"For {name} at {width}x{height} ({spec.resize}), of {len(sample.boxes):,} training objects:",
@@ -58,23 +56,9 @@ def view_through_model(config: DictConfig, train: Annotations, seed: int) -> Mod
     )
 
 
-@contextmanager
-def unlogged() -> Iterator[None]:
-    """Drops messages, and keeps progress bars."""
-
-    def drop(_: logging.LogRecord) -> bool:
-        return False
-
-    log.addFilter(drop)
-    try:
-        yield
-    finally:
-        log.removeFilter(drop)
-
-
 def _alternatives(config: DictConfig, spec: specs.ModelSpec) -> list[str]:
     """Settings as a user types them, the cheaper ones first."""
-    head, settings = next(iter(spec.heads.values())), []
+    head, settings = next(iter(spec.heads.values())), list[str]()
     if spec.version > 1:
         refit = ["anchors.source=fit"] if config.weights or config.anchors.source == "published" else []
         refit = ["anchors.file=null", *refit] if config.anchors.file else refit
@@ -114,7 +98,7 @@ def _remedy(cause: str, share: float, tried: dict[str, Shares]) -> str:
 def _first_batch(config: DictConfig, spec: specs.ModelSpec, train: Annotations, seed: int) -> Batch:
     """From the loader that `train` would build with the same keys."""
     settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, False, Ranks())
-    epochs = defaults.expected_epochs(settings, spec, len(train), Ranks())
-    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), epochs)
+    seen = defaults.expected_images(settings, spec, len(train), Ranks())
+    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), seen, len(train))
     with closing(assembly.make_loader(spec, train, settings, augment, seed, Ranks())) as loader:
         return render(loader.load(Request(0, spec.input_size)))

@@ -87,7 +87,7 @@ def _run_pycocotools(catalogue: dict[str, Any], objects: dict[str, np.ndarray], 
     records = [dict(zip(objects, row, strict=True), id=number) for number, row in enumerate(rows, 1)]
     with redirect_stdout(io.StringIO()):
         truth = COCO()
-        truth.dataset = {**catalogue, "annotations": records}  # type: ignore[assignment]
+        truth.dataset = {**catalogue, "annotations": records}
         truth.createIndex()
         # loadRes fails on an empty list.
         evaluator = COCOeval(truth, truth.loadRes(found) if len(found) else COCO(), "bbox")

@@ -1,6 +1,7 @@
 """The VOC devkit's results: a file for each class, with a line for each detection in 1-based pixels."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import quote, unquote
 
@@ -9,7 +10,7 @@ import numpy as np
 from yolofw.data import limits
 from yolofw.data.annotations import Annotations
 from yolofw.data.classes import ClassIndex
-from yolofw.data.text import listed, parse_number, read_lines
+from yolofw.data.text import listed, parse_number, read_text
 from yolofw.errors import InputError
 from yolofw.evaluation.image_ids import ImageIndex
 from yolofw.evaluation.table import DetectionTable
@@ -20,7 +21,8 @@ from yolofw.runtime.terminal import log
 _FORM = "each line is `image score xmin ymin xmax ymax` in pixels"
 _FILE_NAME = re.compile(r"comp\d_(?:.*?_)??det_(?P<split_and_class>.+)\.txt", re.IGNORECASE)
 _UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
-_OTHER_SEPARATORS = re.compile(r"\s*;\s*|,?\s+"), re.compile(r"\s*,\s*")
+_SEPARATORS = (" ?; ?|,? ", " ?, ?")  # a bare comma is a decimal point if the line can be read that way
+_ROW = np.dtype([("image", object), ("numbers", float, 5)])
 
 
 def write_voc_results(folder: Path, split: str, annotations: Annotations, table: DetectionTable) -> None:
@@ -75,30 +77,25 @@ def _class_files(folder: Path, annotations: Annotations) -> dict[int, Path]:
 
 
 def _read_file(path: Path, label: int, annotations: Annotations, index: ImageIndex) -> DetectionTable:
-    lines = read_lines(str(path), limits.LIST_BYTES)
+    lines = read_text(str(path), limits.LIST_BYTES).splitlines()
+    filled = [number for number, line in enumerate(lines) if line.strip(" \t,;")]
 
     def place(row: int) -> str:
-        return f"{path}, line {lines[row][0]}"
+        return f"{path}, line {filled[row] + 1}"
 
     try:
-        fields = [text.rsplit(maxsplit=5) for _, text in lines]
-        numbers = np.array([each[1:] for each in fields], float).reshape(len(lines), 5)
+        rows = np.loadtxt(lines, _ROW, comments=None, ndmin=1) if filled else np.empty(0, _ROW)
     except ValueError:  # the devkit's own form is read in bulk, and any other line by line
-        fields = [_fields(text, place(row)) for row, (_, text) in enumerate(lines)]
-        numbers = np.array([each[1:] for each in fields], float)
-    images = index.require([each[0] for each in fields], place)
-    table = DetectionTable(images, numbers[:, 1:] - 1, numbers[:, 0], np.full(len(lines), label))
+        rows = np.array([_row(lines[number].strip(), place(row)) for row, number in enumerate(filled)], _ROW)
+    images, numbers = index.require(rows["image"].tolist(), place), rows["numbers"]
+    table = DetectionTable(images, numbers[:, 1:] - 1, numbers[:, 0], np.full(len(rows), label))
     table.check(annotations, place, _FORM)
     return table
 
 
-def _fields(line: str, place: str) -> list[str]:
-    """The image and five numbers with decimal points."""
-    for separator in _OTHER_SEPARATORS:
-        fields = separator.split(line)
-        try:
-            if len(fields) > 5:
-                return [" ".join(fields[:-5]), *(str(parse_number(field)) for field in fields[-5:])]
-        except ValueError:
-            continue
+def _row(line: str, place: str) -> tuple[str, list[float]]:
+    for separator in _SEPARATORS:
+        if len(fields := re.split(separator, " ".join(line.rstrip(",;").split()))) > 5:
+            with suppress(ValueError):
+                return " ".join(fields[:-5]), [parse_number(field) for field in fields[-5:]]
     raise InputError(f"{place}: cannot read {line[:80]!r}; {_FORM}.")

@@ -46,5 +46,5 @@ def size_chart(sizes: np.ndarray, anchors: np.ndarray) -> str:
     if len(anchors):
         series.append(Series("anchors", anchors[:, 0], anchors[:, 1], "marks", _INK))
     shown = np.append(dots, anchors)
-    axes = (Axis.doubling(f"{side} in input pixels", shown) for side in ("width", "height"))
-    return chart("Box sizes", *axes, series=series)
+    across, up = (Axis.doubling(f"{side} in input pixels", shown) for side in ("width", "height"))
+    return chart("Box sizes", across, up, series)

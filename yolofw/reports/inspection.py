@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from PIL import Image
 
 from yolofw.data.annotations import Annotations
 from yolofw.data.problems import Problem
@@ -56,9 +57,9 @@ def write_inspection_report(
     view: ModelView | None,
 ) -> None:
     """The page, and its pictures as files. `splits` holds `split_facts` by name."""
-    pictures = {name: jpeg(picture) for name, picture in view.pictures.items()} if view else {}
-    for name, content in pictures.items():
-        (folder / name).write_bytes(content)
+    pictures = view.pictures if view else {}
+    for name, picture in pictures.items():
+        Image.fromarray(picture).save(folder / name, compress_level=1)
     counts = max(splits.values(), key=lambda split: split["boxes"])["per_class"]
     most = max([1, *counts.values()])
     write_page(
@@ -71,7 +72,7 @@ def write_inspection_report(
         model=view and view.summary,
         obstacles=view and view.obstacles,
         charts=view and [size_chart(view.sizes, view.anchors)],
-        pictures=pictures,
+        pictures={name: jpeg(picture) for name, picture in pictures.items()},
     )
 
 

@@ -16,7 +16,7 @@ from yolofw.reports.drawing import class_colour, draw_boxes
 from yolofw.reports.learnability import Responsibility
 from yolofw.structures import Size
 
-_TILE, _GRID_TILE, _GAP = 400, 608, 6
+_TILE, _GRID_TILE, _GAP = 544, 608, 6
 _COLUMNS, _SAMPLES, _GRID_TILES = 3, 9, 6
 _MOST_CAPTIONS = 40  # in one tile
 _WHITE, _RED = (255, 255, 255), (255, 40, 40)
@@ -34,7 +34,7 @@ def labelled_samples(annotations: Annotations, random: np.random.Generator) -> n
         names = [annotations.classes[label] + note for label, note in zip(labels, notes, strict=True)]
         boxes = annotations.boxes[rows] * np.tile(scale / annotations.sizes[image], 2)
         tiles.append(_labelled(_pixels(annotations, image, scale), boxes, labels, names))
-    return _sheet(tiles, _COLUMNS)
+    return _sheet(sorted(tiles, key=len), _COLUMNS)
 
 
 def augmented_batch(batch: Batch, classes: Sequence[str]) -> np.ndarray:
@@ -58,35 +58,45 @@ def responsible_cells(
     assigned: Responsibility,
     random: np.random.Generator,
 ) -> np.ndarray:
-    """A tile for each level of a few images. The first has an object that lost its slot, if any has."""
-    with_losers = random.permutation(np.unique(annotations.box_images[~assigned.trained]))[:1]
-    others = random.permutation(np.setdiff1d(annotations.box_images, with_losers))
-    slots = coder.slots(coder.blank_outputs(1))
-    cells, strides, priors = slots.cells.numpy(), slots.strides.numpy(), slots.priors.numpy()
+    """A tile for each level of a few images."""
     level_ends = np.cumsum(np.prod(coder.grids, axis=1) * coder.slots_per_cell)
+    levels = np.searchsorted(level_ends, assigned.slots, side="right")
     size = _tile_size(spec.input_size, _GRID_TILE)
     scale = np.tile(np.divide(size, spec.input_size), 2)
-    cell_boxes = np.hstack([cells * strides, (cells + 1) * strides]) * scale
-    anchor_boxes = (np.tile((cells + 0.5) * strides, 2) + np.hstack([-priors, priors]) / 2) * scale
-    tiles = []
-    for image in np.append(with_losers, others)[: max(_GRID_TILES // len(coder.grids), 1)]:
-        rows, canvas = (
-            np.arange(len(assigned.slots))[annotations.rows(image)],
-            _input(annotations, image, spec),
-        )
-        levels = np.searchsorted(level_ends, assigned.slots[rows], side="right")
+    cells, anchors = (boxes[assigned.slots] * scale for boxes in _slot_boxes(coder))
+    boxes, labels, owners, tiles = assigned.boxes * scale, annotations.labels, annotations.box_images, []
+    for image in _telling_images(owners, levels, assigned.trained, random)[
+        : _GRID_TILES // len(coder.grids) or 1
+    ]:
+        canvas = resize_image(_input(annotations, image, spec), size)
         for level, grid in enumerate(coder.grids):
-            own = rows[levels == level]
-            won, lost = own[assigned.trained[own]], own[~assigned.trained[own]]
-            tile = _gridded(
-                resize_image(canvas, size), grid, cell_boxes[assigned.slots[won]], annotations.labels[won]
-            )
-            _outline(tile, anchor_boxes[assigned.slots[won]] if spec.version > 1 else [], _WHITE, 1)
-            tile = draw_boxes(tile, assigned.boxes[won] * scale, annotations.labels[won], [""] * len(won))
-            _outline(tile, assigned.boxes[lost] * scale, _RED, 3, crossed=True)
+            own = (owners == image) & (levels == level)
+            won = own & assigned.trained
+            tile = _gridded(canvas, grid, cells[won], labels[won])
+            if spec.version > 1:
+                _outline(tile, anchors[won], _WHITE, 1)
+            tile = draw_boxes(tile, boxes[won], labels[won], [""] * won.sum())
+            _outline(tile, boxes[own & ~won], _RED, 3, crossed=True)
             title = f"{annotations.image_ids[image]}: {grid[1]}x{grid[0]} cells"
             tiles.append(draw_boxes(tile, np.zeros(4), np.zeros(1, int), [title]))
-    return _sheet(tiles, len(coder.grids) if len(coder.grids) > 1 else 2)
+    return _sheet(tiles, max(len(coder.grids), 2))
+
+
+def _slot_boxes(coder: Coder) -> tuple[np.ndarray, np.ndarray]:
+    """(P, 4) each slot's cell, and its anchor centred on that cell."""
+    cells, strides, priors, _ = (part.numpy() for part in coder.slots(coder.blank_outputs(1)))
+    corners, centres = cells * strides, (cells + 0.5) * strides
+    return np.hstack([corners, corners + strides]), np.hstack([centres - priors / 2, centres + priors / 2])
+
+
+def _telling_images(
+    owners: np.ndarray, levels: np.ndarray, trained: np.ndarray, random: np.random.Generator
+) -> list[int]:
+    """One with an object that lost its slot, if any has; then those with objects on the most levels."""
+    images = random.permutation(np.unique(owners))
+    levels_used = np.bincount(np.unique(np.column_stack([owners, levels]), axis=0)[:, 0])
+    images = images[np.argsort(-levels_used[images], kind="stable")]
+    return list(dict.fromkeys([*images[np.isin(images, owners[~trained])][:1], *images]))
 
 
 def _tile_size(size: np.ndarray | Sequence[int], side: int) -> Size:
@@ -122,32 +132,30 @@ def _gridded(tile: np.ndarray, grid: Sequence[int], cells: np.ndarray, labels: n
     overlay[np.linspace(0, tile.shape[0] - 1, grid[0] + 1).round().astype(int)] = 110
     overlay[:, np.linspace(0, tile.shape[1] - 1, grid[1] + 1).round().astype(int)] = 110
     for corners, label in zip(cells, labels.tolist(), strict=True):
-        _outline(overlay, [corners], class_colour(label), cv2.FILLED)
+        _outline(overlay, [corners], [part // 2 for part in class_colour(label)], cv2.FILLED)
     return cv2.addWeighted(tile, 0.5, overlay, 0.5, 0)
 
 
 def _outline(
     tile: np.ndarray,
     boxes: np.ndarray | list,
-    colour: tuple[int, int, int],
+    colour: Sequence[int],
     thickness: int,
     crossed: bool = False,
 ) -> None:
     for left, top, right, bottom in np.clip(boxes, -1e4, 1e4).round().astype(int).tolist():
         cv2.rectangle(tile, (left, top), (right, bottom), colour, thickness)
         if crossed:
-            cv2.polylines(
-                tile,
-                np.array([[[left, top], [right, bottom]], [[left, bottom], [right, top]]]),
-                False,
-                colour,
-            )
+            cv2.line(tile, (left, top), (right, bottom), colour)
+            cv2.line(tile, (left, bottom), (right, top), colour)
 
 
 def _sheet(tiles: Sequence[np.ndarray], columns: int) -> np.ndarray:
-    height, width = (max(tile.shape[axis] for tile in tiles) + _GAP for axis in (0, 1))
-    sheet = np.full((-(-len(tiles) // columns) * height, min(columns, len(tiles)) * width, 3), 255, np.uint8)
+    rows = [tiles[start : start + columns] for start in range(0, len(tiles), columns)]
+    tops = np.cumsum([0, *(max(map(len, row)) + _GAP for row in rows)])
+    width = max(tile.shape[1] for tile in tiles) + _GAP
+    sheet = np.full((tops[-1] - _GAP, len(rows[0]) * width - _GAP, 3), 255, np.uint8)
     for number, tile in enumerate(tiles):
-        top, left = number // columns * height, number % columns * width
+        top, left = tops[number // columns], number % columns * width
         sheet[top : top + tile.shape[0], left : left + tile.shape[1]] = tile
-    return sheet[:-_GAP, :-_GAP]
+    return sheet
