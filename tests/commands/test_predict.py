@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 import cv2
@@ -94,6 +95,15 @@ def test_video(predict):
     assert predict("clip.avi", "max_frames=2", output="two")[0]["images"] == 2
     os.truncate("clip.avi", Path("clip.avi").stat().st_size * 2 // 3)
     assert "of the 9 frames" in predict("clip.avi", output="cut")[2]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_names_that_are_not_utf8(predict):
+    save(os.fsdecode(b"in/caf\xe9.png")), save_video("clip.avi", 2)
+    Path("clip.avi").rename(os.fsdecode(b"in/caf\xe9.avi"))
+    result, rows, printed = predict("in")
+    assert result["images"] == len(result["unreadable"]) == 1 and "not UTF-8" in printed
+    assert Path(rows[0]["file"]).is_file()
 
 
 def test_camera_ends_with_ctrl_c(predict, monkeypatch):

@@ -36,7 +36,9 @@ def exhaustive(boxes, scores, thresholds):
 def test_equals_exhaustive_nms(seed, slots, classes, spread, levels, thresholds):
     random = np.random.default_rng(seed)
     corners = random.uniform(-spread, spread, (slots, 2))
-    boxes = np.hstack([corners, corners + random.uniform(20, 60, (slots, 2))]).astype(np.float32)
+    boxes = np.hstack(
+        [corners, corners + random.uniform(20, 60, (slots, 2)) * (random.random((slots, 2)) < 0.99)]
+    ).astype(np.float32)
     scores = (np.ceil(random.random((slots, classes)) * levels) / levels).astype(np.float32)
     rows, labels = np.array(exhaustive(boxes, scores, thresholds), np.int64).reshape(-1, 2).T
     expected = boxes[rows], scores[rows, labels], labels
@@ -45,7 +47,7 @@ def test_equals_exhaustive_nms(seed, slots, classes, spread, levels, thresholds)
 
 
 def test_empty_and_non_finite_boxes():
-    boxes = np.float32([[0, 0, 0, 0], [50, 50, 50, 50], [np.nan, 0, 9, 9], [0, 0, 9, 9]])
+    boxes = np.float32([[5, 0, 5, 9], [5, 0, 5, 9], [np.nan, 0, 9, 9], [0, 0, 9, 9]])
     _, scores, _ = select_detections(boxes, np.float32([[0.75], [0.5], [1], [np.nan]]), Thresholds())
     assert scores.tolist() == [0.75, 0.5]
 

@@ -78,6 +78,15 @@ def test_nms_outputs_and_metadata(exported):
     assert b"BatchNormalization" not in exported.read_bytes()
 
 
+@pytest.mark.parametrize("scale", [0, 1e4])
+def test_barely_trained_network(scale, tmp_path):
+    """Its scores all tie, or its outputs are so large that rounding shows."""
+    network = toy("v2_reorg")
+    network.state_dict()["layers.14.linear.weight"].mul_(scale)
+    export_onnx(network, tmp_path / "a.onnx", FEW)
+    assert len(yolofw.load(tmp_path / "a.onnx", score_threshold=0)(picture())) > 0
+
+
 def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     other = toy("v2_reorg")
     other.state_dict()["layers.14.linear.bias"][4] += 0.1

@@ -32,10 +32,14 @@ def run(config: DictConfig) -> None:
         raise InputError("Say what to look at with source=: an image, folder, glob, video or camera number.")
     sources = find_sources(str(settings.source))
     detector = open_detector(config)
-    unreadable: dict[str, str] = {}
+    unreadable: list[str] = []
 
     def report(source: Source, message: str) -> None:
-        unreadable[str(source.origin)] = message
+        # A file's name can hold bytes that are not text.
+        name, message = (
+            str(part).encode(errors="backslashreplace").decode() for part in (source.origin, message)
+        )
+        unreadable.append(name)
         log.warning("%s", message)
 
     frames = islice(read_frames(sources, report), settings.max_frames)

@@ -26,7 +26,10 @@ class ScoredBoxes(nn.Module):
         self.network, self.coder = network, make_coder(network.spec)
 
     def forward(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        boxes, objectness, probabilities = self.coder.decode(self.network(images))
+        return self.decode(self.network(images))
+
+    def decode(self, outputs: list[Tensor]) -> tuple[Tensor, Tensor]:
+        boxes, objectness, probabilities = self.coder.decode(outputs)
         return boxes, probabilities * objectness[..., None]
 
 

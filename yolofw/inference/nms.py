@@ -8,9 +8,8 @@ import numpy as np
 
 from yolofw.errors import InputError
 
-# OpenCV takes any two empty boxes for equal, however far apart they lie.
-_LEAST_SIDE = 1e-4
 _LEAST_CHUNK = 256
+_SAMPLE_STEP = 53  # a prime, so that the sample meets every class
 
 
 @dataclass(frozen=True)
@@ -50,27 +49,33 @@ def select_detections(
 
 
 def _best_first(scores: np.ndarray, floor: float, chunk_size: int) -> Iterator[np.ndarray]:
-    """The indices of the scores above `floor` in chunks, best first, sorting no more than is asked for."""
-    remaining = np.flatnonzero(scores > floor)
-    values = scores[remaining]
-    count = chunk_size
-    while len(remaining):
-        rank = max(len(values) - count, 0)
-        is_next = values >= np.partition(values, rank)[rank]
-        best = remaining[is_next][np.argsort(-values[is_next], kind="stable")]
-        for start in range(0, len(best), chunk_size):
-            yield best[start : start + chunk_size]
-        remaining, values, count = remaining[~is_next], values[~is_next], 4 * count
+    """The indices of the scores above `floor` in chunks, best first, sorting little more than is asked for.
+
+    A sample of the scores cuts them into ever wider bands. A poor sample costs time and changes no result.
+    """
+    sample = scores[::_SAMPLE_STEP]
+    sample = np.sort(sample[sample > floor])[::-1]
+    top, rank = np.inf, chunk_size // _SAMPLE_STEP
+    while top > floor:
+        bottom = float(sample[rank]) if rank < len(sample) else floor
+        band = np.flatnonzero(scores > bottom)
+        band = band[scores[band] <= top]
+        band = band[np.argsort(-scores[band], kind="stable")]
+        for start in range(0, len(band), chunk_size):
+            yield band[start : start + chunk_size]
+        top, rank = bottom, 4 * rank
 
 
 def _survivors(boxes: np.ndarray, labels: np.ndarray, iou: float) -> np.ndarray:
     """The (K,) mask that greedy NMS within each class leaves of (K, 4) corners that are sorted best first."""
     rectangles = boxes.astype(np.float64)
-    rectangles[:, 2:] = np.maximum(rectangles[:, 2:] - rectangles[:, :2], _LEAST_SIDE)
+    rectangles[:, 2:] -= rectangles[:, :2]
+    # An empty box overlaps nothing, but OpenCV takes any two of them for equal.
+    solid = (rectangles[:, 2:] > 0).all(axis=1)
     ranks = np.arange(len(boxes), 0, -1, dtype=np.float32)
     counts = np.bincount(labels)
-    keep = counts[labels] == 1
+    keep = (counts[labels] == 1) | ~solid
     for label in np.flatnonzero(counts > 1):
-        members = np.flatnonzero(labels == label)
-        keep[members[cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, iou)]] = True  # type: ignore
+        members = np.flatnonzero((labels == label) & solid)
+        keep[members[list(cv2.dnn.NMSBoxes(rectangles[members], ranks[members], 0, iou))]] = True  # type: ignore
     return keep

@@ -19,8 +19,8 @@ from yolofw.runtime.terminal import log
 from yolofw.structures import Size
 
 # Far above float32 rounding through a hundred layers, and far below any fault in a graph.
-_SCORE_TOLERANCE = 1e-3
-_BOX_TOLERANCE = 1e-3  # of the box's own extent, or of the input's if that is larger
+_TOLERANCE = 1e-3
+_ROUNDING = 1e-5  # of the largest raw output, which in a barely trained network can be in the thousands
 
 
 def export_onnx(network: Network, path: Path, nms: Thresholds | None = None) -> None:
@@ -58,11 +58,13 @@ def _first_fault(
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             return f"{trial}, {error}"
         with torch.inference_mode():
-            true_boxes, true_scores = (part.numpy() for part in reference(torch.from_numpy(images)))
+            raw = reference.network(torch.from_numpy(images))
+            true_boxes, true_scores = (part.numpy() for part in reference.decode(raw))
+        tolerance = max(_TOLERANCE, *(_ROUNDING * output.abs().max().item() for output in raw))
         extents = np.maximum(np.abs(true_boxes).max(axis=-1, keepdims=True), max(width, height))
-        if boxes.shape != true_boxes.shape or not (abs(boxes - true_boxes) <= _BOX_TOLERANCE * extents).all():
+        if boxes.shape != true_boxes.shape or not (abs(boxes - true_boxes) <= tolerance * extents).all():
             return f"{trial}, its boxes differ."
-        if not np.allclose(scores, true_scores, rtol=_SCORE_TOLERANCE, atol=_SCORE_TOLERANCE):
+        if not np.allclose(scores, true_scores, rtol=tolerance, atol=tolerance):
             return f"{trial}, its scores differ."
         if nms and not all(map(_same_selection, boxes, scores, final[1], [nms] * count)):
             return f"{trial}, its NMS keeps other boxes."
@@ -70,4 +72,8 @@ def _first_fault(
 
 
 def _same_selection(boxes: np.ndarray, scores: np.ndarray, best: np.ndarray, nms: Thresholds) -> bool:
-    return np.array_equal(select_detections(boxes, scores, nms)[1], best[best > 0])
+    """Compared down to the first tie, which either side may break its own way."""
+    values, counts = np.unique(scores, return_counts=True)
+    first_tie = values[counts > 1].max(initial=0)
+    expected = select_detections(boxes, scores, nms)[1]
+    return np.array_equal(expected[expected > first_tie], best[best > first_tie])

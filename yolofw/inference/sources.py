@@ -65,6 +65,16 @@ def read_frames(sources: Iterable[Source], report: Callable[[Source, str], None]
             report(source, str(error))
 
 
+def video_path(path: Path) -> str:
+    """A path as OpenCV needs it: absolute, lest it be taken for an address, and in UTF-8, lest it crash."""
+    try:
+        return str(path.absolute()).encode().decode()
+    except UnicodeEncodeError:
+        raise InputError(
+            f"OpenCV cannot open {path.absolute()}, whose name is not UTF-8. Rename it."
+        ) from None
+
+
 def _media_files(paths: Iterable[Path]) -> Iterator[Path]:
     """Within a folder, hidden entries and the pictures that earlier runs drew on are passed over."""
     for path in paths:
@@ -85,7 +95,7 @@ def _loops(entry: Path) -> bool:
 
 def _video_frames(source: Source) -> Iterator[Frame]:
     origin = source.origin
-    capture = cv2.VideoCapture(origin if isinstance(origin, int) else str(origin.absolute()))
+    capture = cv2.VideoCapture(origin if isinstance(origin, int) else video_path(origin))
     try:
         rate, stated = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
         rate = rate if 0 < rate <= 1000 else _USUAL_FRAME_RATE

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from yolofw.inference.frames import Prediction
-from yolofw.inference.sources import Source
+from yolofw.inference.sources import Source, video_path
 from yolofw.inference.streams import ahead
 from yolofw.reports.drawing import draw_boxes
 
@@ -72,11 +72,11 @@ class PredictionWriter:
         frame = prediction.frame
         if self._video is None or self._video[0] != frame.source:
             self._close_video()
-            path = self._path("annotated", frame.source, ".mp4").absolute()
+            path = self._path("annotated", frame.source, ".mp4")
             codec, (height, width) = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[:2]
             self._video = (
                 frame.source,
-                cv2.VideoWriter(str(path), codec, round(frame.rate, 2), (width, height)),
+                cv2.VideoWriter(video_path(path), codec, round(frame.rate, 2), (width, height)),
             )
             if not self._video[1].isOpened():
                 raise OSError(f"OpenCV cannot write {path}. With annotate=false no video is written.")
