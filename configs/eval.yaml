@@ -3,9 +3,9 @@ defaults:
   - base
 
 command: eval
-detections: null
-metric: null
-scorer: hotcoco
+detections: null # a COCO results file or a folder of comp4_det_*.txt, in place of weights
+metric: null # coco, voc07 or voc12; null is PASCAL VOC's own for that data set, else coco
+scorer: hotcoco # or pycocotools
 runner: auto
 score_threshold: 0.001
 nms_iou: 0.45

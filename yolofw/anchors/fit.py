@@ -17,7 +17,7 @@ Distance = Literal["iou", "euclidean"]
 MAX_ANCHORS = 100
 # Many starts compete on coarse bins, and the best few are finished on fine ones.
 _COARSE, _FINE = 0.05, 0.02
-_STARTS, _RESTARTS, _FINALISTS = 4, 32, 4
+_STARTS, _RESTARTS, _FINALISTS = 4, 48, 4
 _LLOYD_STEPS, _ASCENT_STEPS = 40, 40
 
 

@@ -25,7 +25,7 @@ from yolofw.training.settings import TrainSettings
 
 Shares = dict[str, float]
 
-_MOST_IMAGES = 10_000  # a sample this large gives the shares to about a tenth of a percent
+_MOST_IMAGES = 10_000  # bounds the time, since each remedy is tried on all of them
 
 
 def view_through_model(config: DictConfig, train: Annotations, seed: int) -> ModelView:

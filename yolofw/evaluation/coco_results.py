@@ -64,5 +64,6 @@ def _records(path: Path) -> list[_Record]:
     except (msgspec.DecodeError, RecursionError) as error:
         raise InputError(
             f"{path} is not a COCO results file: {error}.\n"
-            'It must be a list of {"image_id", "category_id", "bbox": [left, top, width, height], "score"}.'
+            'It must be a list of {"image_id", "category_id", "bbox": [left, top, width, height], "score"}, '
+            "with no NaN, comments or trailing commas."
         ) from None

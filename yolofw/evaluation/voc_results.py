@@ -26,7 +26,7 @@ _ROW = np.dtype([("image", object), ("numbers", float, 5)])
 
 
 def write_voc_results(folder: Path, split: str, annotations: Annotations, table: DetectionTable) -> None:
-    """Numbers are written in full, so that scoring the files gives the same figures."""
+    """Nine digits keep a network's float32 numbers, so that scoring the files gives the same figures."""
     folder.mkdir(exist_ok=True)
     for label, name in enumerate(annotations.classes):
         own = table.select(table.labels == label)

@@ -15,7 +15,7 @@ COLOURS = (
     "#8c564b", "#d660b0", "#5f6b76", "#9a9a12", "#12a5b8",
 )  # fmt: skip
 _LEFT, _RIGHT, _TOP, _BOTTOM = 58, 404, 34, 244  # the plotting area, in the units of chart.svg
-_LEGEND_WIDTH, _LETTER_WIDTH, _LONGEST_NAME = 400, 6.5, 24
+_LEGEND_WIDTH, _LETTER_WIDTH, _LONGEST_NAME = 400, 7, 24
 
 
 class Series(NamedTuple):

@@ -88,7 +88,7 @@ def _precision_chart(precisions: dict[str, np.ndarray]) -> str:
 
 
 def _f1_chart(curve: ScoreCurve) -> str:
-    axis = Axis.covering("score threshold", np.append(curve.thresholds, 1))
+    axis = Axis.covering("score threshold", np.append(curve.thresholds.round(6), 1))
     wanted = np.linspace(axis.ticks[-1], axis.ticks[0], 200)
     rows = np.unique(np.searchsorted(-curve.thresholds, -wanted).clip(max=len(curve.f1) - 1))
     best = [curve.f1.argmax()] if curve.f1.any() else []
