@@ -141,7 +141,7 @@ def test_the_annotated_size_decides_on_exif_rotation(annotated, size, kinds, tmp
     ("export", "pattern", "old", "new"),
     [
         (exports.voc_siblings, "*.01.xml", b"dog", b"cat"),
-        (exports.coco_label_studio, "*.json", b'"category_id": 2', b'"category_id": 1'),
+        (exports.coco_label_studio, "*.json", b'"category_id": 1', b'"category_id": 0'),
         (exports.yolo_label_studio, "*.01.txt", b"1 ", b"0 "),
     ],
 )

@@ -8,7 +8,7 @@ import numpy as np
 
 from yolofw.data import limits
 from yolofw.data.annotations import Annotations
-from yolofw.data.text import listed, read_lines
+from yolofw.data.text import listed, read_lines, tidy
 from yolofw.errors import InputError, suggest
 from yolofw.runtime.terminal import log
 
@@ -35,7 +35,7 @@ def merged_spellings(uses: Counter[str]) -> tuple[str, ...]:
 
 def distinct_names(written: Mapping[int, object]) -> dict[int, str]:
     """Each id's name without padding. Two ids with one name stay two classes, as they are to pycocotools."""
-    names = {number: " ".join(str(name).split()) or str(number) for number, name in written.items()}
+    names = {number: tidy(str(name)) or str(number) for number, name in written.items()}
     counts = Counter(names.values())
     return {number: f"{name} ({number})" if counts[name] > 1 else name for number, name in names.items()}
 
@@ -43,6 +43,8 @@ def distinct_names(written: Mapping[int, object]) -> dict[int, str]:
 def read_class_list(path: str) -> tuple[str, ...]:
     """A name per line, which may follow its number."""
     lines = [text for _, text in read_lines(path, limits.SETTINGS_BYTES)]
+    if not lines:
+        raise InputError(f"{path} is empty. It should hold the class names, one on each line.")
     counted = [re.fullmatch(rf"{number}(?:\s*[:,;]\s*|\s+)(\S.*)", text) for number, text in enumerate(lines)]
     names = [found[1] for found in counted if found] if all(counted) else lines
     return tuple(distinct_names({number: name.strip("\"',") for number, name in enumerate(names)}).values())

@@ -2,11 +2,13 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
 from yolofw.errors import InputError
 
+_BLANKS = re.compile(r"[\s\x00-\x1f\x7f\u200b\ufeff]+")
 _NUMBER = re.compile(r"[-+]?(\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?", re.IGNORECASE)
 
 
@@ -55,6 +57,11 @@ def parse_number(text: str) -> float:
     if _NUMBER.fullmatch(text) and math.isfinite(number := float(text.replace(",", "."))):
         return number
     raise ValueError(f"{text[:40]!r} is not a finite number")
+
+
+def tidy(name: str) -> str:
+    """Without padding or control characters, and with one code for each accented letter."""
+    return unicodedata.normalize("NFC", _BLANKS.sub(" ", name).strip())
 
 
 def listed(names: Sequence[str], most: int = 12) -> str:

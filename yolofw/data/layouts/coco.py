@@ -36,7 +36,7 @@ def find_coco(tree: Tree) -> list[str]:
 
 def _is_coco(path: str) -> bool:
     head = read_head(path, 1 << 20)  # a long list of categories may come first
-    return head.startswith(b"{") and bool(_RECORDS.search(head) and _RECORD_KEYS.search(head))
+    return not head.startswith(b"[") and bool(_RECORDS.search(head) and _RECORD_KEYS.search(head))
 
 
 class CocoLayout:

@@ -7,7 +7,7 @@ from xml.etree.ElementTree import Element
 
 from yolofw.data import limits
 from yolofw.data.problems import place
-from yolofw.data.text import parse_number, read_bytes, read_head
+from yolofw.data.text import parse_number, read_bytes, read_head, tidy
 from yolofw.errors import InputError
 
 _ROOT_TAG = re.compile(rb"<(\w+:)?annotation[\s>/]", re.IGNORECASE)
@@ -80,7 +80,7 @@ def _object(element: Element, line: int, first_pixel: int, path: str) -> VocObje
     fields = _children(element)
     box, flag = _children(fields.get("bndbox")), _text(fields, "difficult").lower()
     try:
-        if not (name := " ".join(_text(fields, "name").split())):
+        if not (name := tidy(_text(fields, "name"))):
             raise ValueError("it has no <name>")
         corners = tuple(_coordinate(box, tag) - first_pixel for tag in ("xmin", "ymin", "xmax", "ymax"))
         return VocObject(line, name, _FLAGS[flag] if flag in _FLAGS else parse_number(flag) != 0, corners)

@@ -18,8 +18,10 @@ from yolofw.errors import InputError
 DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
 _USUAL_DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "obj.data")
 _USUAL_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "class_names.txt")
-# A key with a plain value or a list: a training run's config.yaml has a section called train.
-_KEY_WITH_VALUE = rb"""(?im)^[ \t]*["']?(%b)["']?[ \t]*[:=]([ \t]*(?!null|true|false)[^\s#]|\s*(-|\d+\s*:))"""
+# A key with a plain value or a list; a training configuration has a section called train.
+_KEY_WITH_VALUE = (
+    rb"""(?im)^[ \t]*"?(%b)"?[ \t]*[:=]([ \t]*(?!null|true|false)[^\s#]|\s*(#.*+\s++){0,20}(-|\W?\d))"""
+)
 
 
 class Description(NamedTuple):
@@ -50,14 +52,12 @@ def find_descriptions(tree: Tree) -> list[str]:
 
 
 def _is_description(path: str) -> bool:
-    head = read_head(path, limits.SETTINGS_BYTES)
-    names, splits = (
-        re.search(_KEY_WITH_VALUE % keys, head) for keys in (b"names|nc|classes", b"train|val|valid")
-    )
-    usual = name_of(path).lower() in _USUAL_DESCRIPTIONS
-    return bool(names and splits and not re.search(rb"(?m)^command:", head)) or (
-        usual and b"names" in head.lower()
-    )
+    if name_of(path).lower() in _USUAL_DESCRIPTIONS:
+        return True
+    head = read_head(path, limits.SETTINGS_BYTES).replace(b"\r", b"\n")
+    is_run_config = b"\ncommand:" in b"\n" + head
+    keys = (b"names|nc|classes", b"train|val|valid")
+    return not is_run_config and all(re.search(_KEY_WITH_VALUE % key, head) for key in keys)
 
 
 def read_description(path: str, tree: Tree) -> Description:
@@ -143,7 +143,7 @@ def _read_yaml(path: str) -> dict[str, Any]:
     except yaml.MarkedYAMLError as error:
         where = place(path, error.problem_mark.line + 1 if error.problem_mark else None)
         raise InputError(
-            f"{where}: broken YAML, {error.problem}. Put paths with backslashes in 'single quotes'."
+            f"{where}: broken YAML, {error.problem}. Write 'key: value', and put odd values in single quotes."
         ) from error
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as YAML: {error}.") from error

@@ -10,7 +10,7 @@ from yolofw.data.text import parse_number, read_head, read_lines
 from yolofw.errors import InputError
 
 _FIRST_ROW = re.compile(
-    rb"""(#.*\s+)*[^\r\n]{1,100}?([ \t,;"']+[-+]?\d*[.,]?\d+(e[-+]?\d+)?){4}""", re.IGNORECASE
+    rb"""(#.*+\s++)*[^\r\n]{1,100}?([ \t,;"']+[-+]?\d*[.,]?\d+(e[-+]?\d+)?){4}""", re.IGNORECASE
 )
 _PUNCTUATION = re.compile("[,;\"']")
 _FAR_OUTSIDE = 2  # image widths; a box may reach past the edge, but a greater value is in pixels or per cent
