@@ -32,6 +32,14 @@ def composed(backbone, neck, head, input_size=(96, 64), anchors=ANCHORS):
     return network.eval()
 
 
+def with_opencv_epsilon(network):
+    """OpenCV's batch norm adds 1e-6 to the variance, where Darknet trains with 1e-5."""
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.eps = 1e-6
+    return network
+
+
 def picture(width=120, height=90, seed=0):
     coarse = np.random.default_rng(seed).integers(0, 256, (6, 8, 3), dtype=np.uint8)
     return cv2.resize(coarse, (width, height), interpolation=cv2.INTER_CUBIC)

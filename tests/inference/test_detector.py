@@ -99,6 +99,18 @@ def test_sixteen_bits_only_in_wide_layers():
     assert fast.dtype == np.float32 and 0 < abs(exact - fast).max() < 0.02
 
 
+@pytest.mark.gpu
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+@pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
+def test_on_a_gpu(precision):
+    network = composed(backbones.darknet_tiny, necks.pyramid_tiny, heads.v3)
+    canvases = np.stack([picture(96, 64, seed) for seed in range(3)])
+    on_cpu = Detector.from_network(network, Thresholds(), "cpu", "fp32").runner(canvases, 0)
+    on_gpu = Detector.from_network(network, Thresholds(), "cuda", precision).runner(canvases, 0)
+    for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
+        np.testing.assert_allclose(found, expected, atol=0.02)
+
+
 def test_dataset_on_any_number_of_ranks(detector, tmp_path):
     files = [tmp_path / f"{index}.png" for index in range(7)]
     for index, file in enumerate(files):

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 import torch
 
-from tests.formats.samples import composed, picture
+from tests.formats.samples import composed, picture, with_opencv_epsilon
 from yolofw.boxes import centres, sizes
 from yolofw.data.images import read_image
 from yolofw.data.resize import resize_image
@@ -47,10 +47,22 @@ def test_same_boxes(model, tmp_path):
     subprocess.run([python, "-c", READER], cwd=tmp_path, check=True)
     their_boxes, their_objectness, their_scores = np.split(np.load(tmp_path / "slots.npy"), [4, 5], axis=1)
 
-    boxes, objectness, classes = (part[0] for part in make_coder(spec).decode(network.folded()(images)))
-    boxes, scores = torch.cat([centres(boxes), sizes(boxes)], dim=1), (objectness[:, None] * classes).numpy()
-    np.testing.assert_allclose(their_boxes * (spec.input_size * 2), boxes, rtol=5e-3, atol=0.1)
-    np.testing.assert_allclose(their_objectness[:, 0], objectness, atol=2e-3)
+    their_boxes *= spec.input_size * 2
+    np.testing.assert_allclose(their_boxes, decode(network, images)[0], rtol=5e-3, atol=0.1)
+    boxes, objectness, scores = decode(with_opencv_epsilon(network), images)
+    np.testing.assert_allclose(their_boxes, boxes, rtol=1e-4, atol=0.01)
+    np.testing.assert_allclose(their_objectness[:, 0], objectness, atol=1e-4)
     shown = their_scores > 0  # OpenCV zeroes low scores, and in YOLOv2 those that its own NMS removes
     assert shown.any() or scores.max() < 0.61
-    np.testing.assert_allclose(their_scores[shown], scores[shown], atol=2e-3)
+    np.testing.assert_allclose(their_scores[shown], scores[shown], atol=1e-4)
+
+
+def decode(network, images):
+    boxes, objectness, classes = (
+        part[0] for part in make_coder(network.spec).decode(network.folded()(images))
+    )
+    return (
+        torch.cat([centres(boxes), sizes(boxes)], dim=1),
+        objectness,
+        (objectness[:, None] * classes).numpy(),
+    )

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 import torch
 
+from tests.formats.samples import with_opencv_epsilon
 from yolofw.data.images import read_image
 from yolofw.formats.load import load_network
 
@@ -20,10 +21,7 @@ NAMES = [
 @pytest.mark.parametrize("name", NAMES)
 def test_raw_outputs(reference_data, name):
     folder = reference_data / "darknet-models"
-    network = load_network(folder / f"{name}.weights")
-    for module in network.modules():
-        if isinstance(module, torch.nn.BatchNorm2d):
-            module.eps = 1e-6  # OpenCV's, where Darknet trains with 1e-5
+    network = with_opencv_epsilon(load_network(folder / f"{name}.weights"))
     image = read_image(folder / f"reference/input_{network.spec.input_size[0]}.png")
     outputs = network.folded()(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
     expected = np.load(folder / f"reference/{name}.heads.npz")
