@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import cast
 
 from msgspec import Struct
+from msgspec.structs import replace
 from omegaconf import DictConfig
 
 from yolofw.commands.output import create_output, write_result
@@ -71,8 +72,8 @@ def _score_model(config: DictConfig, settings: EvalSettings) -> float | None:
     from yolofw.runtime.ranks import join_ranks
 
     with join_ranks(settings.device) as ranks:
-        annotations, protocol = _open_split(config, settings)
         detector = open_detector(config, ranks.device if ranks.world > 1 else None)
+        annotations, protocol = _open_split(config, settings, detector.spec.holdout)
         label_map = match_classes(detector.spec.classes, detector.spec.category_ids, annotations)
         folder = ranks.from_main(lambda: create_output(config))
         log.info("Model: %s at %dx%d, %s", settings.weights, *detector.spec.input_size, detector.spec.resize)
@@ -80,9 +81,13 @@ def _score_model(config: DictConfig, settings: EvalSettings) -> float | None:
     return _finish(config, settings, folder, annotations, table, protocol) if ranks.is_main else None
 
 
-def _open_split(config: DictConfig, settings: EvalSettings) -> tuple[Annotations, Protocol]:
-    data = read(config, "data", DataSettings)
-    dataset = open_dataset(data, seed=settings.seed, need_images=not settings.detections)
+def _open_split(
+    config: DictConfig, settings: EvalSettings, holdout: tuple[int, float] | None = None
+) -> tuple[Annotations, Protocol]:
+    data, seed = read(config, "data", DataSettings), settings.seed
+    if holdout:  # any other hold-out than the model's own holds images that it has trained on
+        seed, data = holdout[0], replace(data, holdout=holdout[1])
+    dataset = open_dataset(data, seed=seed, need_images=not settings.detections)
     log.info("Data: %s", dataset.description)
     return dataset.evaluation_split(), settings.metric or cast(Protocol, dataset.protocol)
 

@@ -30,9 +30,21 @@ _SECTIONS = {"model", "backbone", "neck", "head", "anchors", "loss", "data", "tr
 def launch(command: str, arguments: list[str]) -> None:
     if overrides.is_sweep(arguments) and (folder := overrides.typed_values(arguments).get("output")):
         refuse_used_folder(Path(folder))
+    failures: list[Exception] = []
+
+    def run_alone(config: DictConfig) -> None:
+        """Hydra would say which job failed, which only a sweep needs."""
+        try:
+            run_job(config)
+        except Exception as error:
+            failures.append(error)
+
     try:
         with _hydra_process(overrides.prepare(command, arguments)):
-            hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(run_job)()
+            job = run_job if overrides.is_sweep(arguments) else run_alone
+            hydra.main(str(CONFIG_FOLDER), command, version_base="1.3")(job)()
+        if failures:
+            raise failures[0]
     except (HydraException, OmegaConfBaseException, YAMLError) as error:
         raise InputError(_explain(error, command, arguments)) from None
     except SystemExit as stop:  # argparse has already said what is wrong with a flag

@@ -67,7 +67,9 @@ def configured_spec(config: DictConfig, train: Annotations, loaded: Network | No
         spec = _from_file(config, train, loaded.spec if loaded else read_cfg(Path(config.cfg)), bool(loaded))
     else:
         spec = _composed(config, train.classes, read(config, "anchors", _Anchors).k or 9)
-        if spec.version > 1:
+        if spec.version == 1:
+            spec = replace(spec, anchors=())
+        else:
             anchors = _choose_anchors(config, train, spec)
             spec = replace(_composed(config, train.classes, len(anchors)), anchors=anchors)
     check_input_size(spec.input_size, size_step(spec))

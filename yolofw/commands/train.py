@@ -132,7 +132,8 @@ def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
 
 def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, Network]:
     settings, loaded = read(config, "train", TrainSettings), loaded_network(config)
-    spec = configured_spec(config, data.train, loaded)
+    holdout = (read(config, "", _Options).seed, read(config, "data", DataSettings).holdout)
+    spec = msgspec.structs.replace(configured_spec(config, data.train, loaded), holdout=holdout)
     torch.manual_seed(config.seed)
     network = Network(spec)
     if settings.prior_bias:
@@ -145,8 +146,9 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
         log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
 
     settings = defaults.complete(settings, spec, len(data.train), len(data.val), pretrained, ranks)
-    seen = defaults.expected_images(settings, spec, len(data.train), ranks)
-    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), seen, len(data.train))
+    augment = defaults.complete_augmentation(
+        read(config, "augment", AugmentSettings), settings, spec, len(data.train), ranks
+    )
     # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
     chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
     overrides = list(HydraConfig.get().overrides.task)

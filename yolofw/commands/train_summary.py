@@ -4,8 +4,11 @@ import shlex
 from pathlib import Path
 
 from yolofw.commands.output import write_result
+from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.evaluation.score import explain_zero
 from yolofw.formats.checkpoint import load_checkpoint
+from yolofw.reports import board
+from yolofw.reports.training import write_training_report
 from yolofw.runtime import clock
 from yolofw.runtime.device import precision_name
 from yolofw.runtime.terminal import log
@@ -80,8 +83,13 @@ def conclude(trainer: Trainer, folder: Path) -> float:
 
 
 def _report(trainer: Trainer, folder: Path, best: Validated) -> None:
-    from yolofw.reports.training import write_training_report
-
     settings = (folder / "config.yaml").read_text(encoding="utf-8")
     annotations = trainer.validator.images.annotations
     write_training_report(folder, trainer.position.history, settings, annotations, best.table, best.metrics)
+    if trainer.record:
+        threshold = best_f1_threshold(annotations, best.table) or 1
+        read = trainer.validator.images.__getitem__
+        board.add_predictions(
+            trainer.record.board, annotations, best.table, threshold, read, trainer.position.step
+        )
+        board.add_settings(trainer.record.board, trainer.state.config, best.metrics)

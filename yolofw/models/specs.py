@@ -138,6 +138,7 @@ class ModelSpec(Struct, frozen=True, forbid_unknown_fields=True):
     backbone_layers: Index = 0  # how many leading layers are the backbone
     loss: dict[str, float | bool | str] = {}  # fields of `LossSettings` that a Darknet cfg can state
     seen: Index = 0  # training images so far, which the YOLOv2 prior term depends on
+    holdout: tuple[int, float] | None = None  # the seed and share that training would hold images out by
     score_threshold: float | None = None  # the threshold of best F1 in validation
 
     @property

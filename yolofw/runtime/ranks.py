@@ -1,6 +1,8 @@
 """The processes that torchrun starts, or the single one that runs without it."""
 
 import os
+import time
+import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -73,10 +75,32 @@ def join_ranks(device_setting: str | int = "auto") -> Iterator[Ranks]:
     if world == 1:
         yield Ranks(device)
         return
-    dist.init_process_group("nccl" if device.type == "cuda" else "gloo", timeout=_LONGEST_WAIT)
+    store, rank, _ = next(dist.rendezvous("env://", timeout=_LONGEST_WAIT))
+    store = dist.PrefixStore(_attempt_name(store, rank, world), store)
+    backend = "nccl" if device.type == "cuda" else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=world, timeout=_LONGEST_WAIT)
     try:
         host_group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT)
         local_world = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        yield Ranks(device, dist.get_rank(), world, local_rank, local_world, host_group)
+        yield Ranks(device, rank, world, local_rank, local_world, host_group)
     finally:
         dist.destroy_process_group()
+
+
+def _attempt_name(store: dist.Store, rank: int, world: int) -> str:
+    """A new name that the living ranks agree on.
+
+    torchrun's store outlives a restart, so without one a rank would read a dead rank's address from it.
+    Its restart count will not do, since only the node that failed raises it.
+    """
+    own = uuid.uuid4().hex
+    if rank:
+        store.set(f"asks/{rank}", own)
+        name = store.get(f"answers/{own}").decode()
+        store.add(f"agreed/{name}", 1)
+        return name
+    while store.add(f"agreed/{own}", 0) < world - 1:
+        for other in range(1, world):
+            store.set(f"answers/{store.get(f'asks/{other}').decode()}", own)
+        time.sleep(0.02)
+    return own

@@ -20,7 +20,7 @@ from yolofw.runtime.ranks import Ranks
 from yolofw.runtime.terminal import log
 from yolofw.training.settings import TrainSettings
 
-_ADAMW_RATES = {1: 5e-4, 2: 1e-3, 3: 2e-3}
+_ADAMW_RATES = {1: 2e-3, 2: 2e-3, 3: 2e-3}
 _SGD_RATE = 1e-3
 _PRETRAINED_BACKBONE_RATE = 0.3
 _USUAL_STEPS = 2000
@@ -51,7 +51,7 @@ def complete(
     return replace(
         train,
         batch_size=batch_size,
-        lr=train.lr or (_ADAMW_RATES[spec.version] if train.optimizer == "adamw" else _SGD_RATE),
+        lr=train.lr or (_ADAMW_RATES[spec.version] if train.optimizer != "sgd" else _SGD_RATE),
         backbone_lr=backbone_lr if train.backbone_lr is None else train.backbone_lr,
         # Scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
         val_every=train.val_every or max(round(4 * val_images / images), -(-10 // per_epoch)),
@@ -86,8 +86,11 @@ def _images_per_second(spec: ModelSpec, ranks: Ranks) -> float:
     return ranks.world * pixels / math.prod(spec.input_size)
 
 
-def complete_augmentation(augment: AugmentSettings, images_seen: float, images: int) -> AugmentSettings:
+def complete_augmentation(
+    augment: AugmentSettings, train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks
+) -> AugmentSettings:
     """Strong augmentation pays only once the model has learnt enough, and often enough, to memorise images."""
+    images_seen = expected_images(train, spec, images, ranks)
     strength = min(max(min((images_seen / images - 15) / 60, (images_seen - 4000) / 16000), 0), 1)
     spread = 1.25 + 0.5 * strength
     return replace(

@@ -15,7 +15,8 @@ from yolofw.models.specs import Timm
 from yolofw.runtime.device import autocast
 from yolofw.runtime.ranks import Ranks
 from yolofw.training.ema import MovingAverage
-from yolofw.training.optimiser import make_optimiser
+from yolofw.training.muon import Muon
+from yolofw.training.optimiser import make_optimisers
 from yolofw.training.settings import TrainSettings
 
 _NORMS = nn.modules.batchnorm._BatchNorm
@@ -30,7 +31,7 @@ class Learner:
         self.settings, self.ranks, self.precision = settings, ranks, precision
         self.network, self.loss = _prepare(network, settings, ranks), loss.to(ranks.device)
         self.average = MovingAverage(self.network) if settings.ema else None
-        self.optimiser = make_optimiser(self.network, settings)
+        self.optimisers = make_optimisers(self.network, settings, precision)
         self.scaler = torch.GradScaler(ranks.device.type, 2.0**8, enabled=precision == torch.float16)
         self._statistics = [buffer for buffer in self.network.buffers() if buffer.is_floating_point()]
         self._parallel = None
@@ -55,16 +56,15 @@ class Learner:
         """
         statistics = _flatten(self._statistics) if self._statistics else None
         terms = self.accumulate(batches, self.loss.uses_prior(images_seen))
-        self.scaler.unscale_(self.optimiser)
+        for optimiser in self.optimisers:
+            self.scaler.unscale_(optimiser)
         parameters = self.network.parameters()
         norm = nn.utils.clip_grad_norm_(parameters, self.settings.clip or torch.inf)
         # Gradients are the same on every rank by now, so the ranks decide alike.
         skipped = ~norm.isfinite()
-        for group in self.optimiser.param_groups:
-            group["lr"] = group["base_lr"] * rate_factor
-        self._step_unless(skipped)
+        self._step_unless(skipped, rate_factor)
         self.scaler.update()
-        self.optimiser.zero_grad()
+        self.network.zero_grad()
         if statistics is not None:
             kept = torch.where(skipped, statistics, _flatten(self._statistics))
             parts = kept.split([buffer.numel() for buffer in self._statistics])
@@ -86,13 +86,16 @@ class Learner:
             total += terms.detach()
         return total
 
-    def _step_unless(self, skipped: Tensor) -> None:
-        if self.ranks.device.type in ("cpu", "cuda"):
-            # The fused kernels read this flag on the device.
-            self.optimiser.found_inf = skipped.float()  # type: ignore[attr-defined]
-        elif skipped:
-            return
-        self.optimiser.step()
+    def _step_unless(self, skipped: Tensor, rate_factor: float) -> None:
+        # The fused kernels of the CPU and of CUDA read the flag on the device; elsewhere the host must.
+        on_device = self.ranks.device.type in ("cpu", "cuda")
+        for optimiser in self.optimisers:
+            for group in optimiser.param_groups:
+                group["lr"] = group["base_lr"] * rate_factor
+            if on_device or isinstance(optimiser, Muon):
+                optimiser.found_inf = skipped.float()  # type: ignore[attr-defined]
+            if on_device or not skipped:
+                optimiser.step()
 
     def share_statistics(self) -> None:
         """Gives every rank the main rank's batch-norm statistics, so that all score one model."""
@@ -107,8 +110,8 @@ class Learner:
             "network": self.network.state_dict(),
             "average": self.result.state_dict() if self.average else {},
         }
-        for parameter, moments in self.optimiser.state.items():
-            parts[f"optimiser.{names[parameter]}"] = moments
+        for optimiser in self.optimisers:
+            parts |= {f"optimiser.{names[weight]}": moments for weight, moments in optimiser.state.items()}
         return {
             f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()
         }
@@ -132,8 +135,11 @@ def _prepare(network: Network, settings: TrainSettings, ranks: Ranks) -> Network
         if isinstance(module, _NORMS):
             module.momentum = settings.bn_momentum
             module.training = not settings.freeze_bn
-    if settings.freeze_backbone:
-        network.backbone.eval().requires_grad_(False)
+    layers = [module for module in network.backbone.modules() if list(module.parameters(recurse=False))]
+    for module in layers[: round(len(layers) * settings.freeze_backbone)]:
+        module.training = False
+        for parameter in module.parameters(recurse=False):
+            parameter.requires_grad_(False)
     return network
 
 

@@ -109,7 +109,7 @@ class Trainer:
         position = self.position
         if self.pace.finished and position.skipped_in_a_row >= min(position.step, 2):
             raise self.monitor.failure()
-        rate = max(group["lr"] for group in self.learner.optimiser.param_groups)
+        rate = max(group["lr"] for group in self.learner.optimisers[0].param_groups)
         row = {
             "epoch": self.epoch,
             "step": position.step,

@@ -1,35 +1,78 @@
-"""The optimiser and its parameter groups."""
+"""The optimisers and their parameter groups."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from yolofw.models.network import Network
+from yolofw.training.muon import Muon
 from yolofw.training.settings import TrainSettings
 
+_SECOND_MOMENT = 0.99
+_INPUTS_AT_FULL_RATE = 256
 
-def make_optimiser(network: Network, settings: TrainSettings) -> torch.optim.Optimizer:
-    """Fused. Decay applies to weights only, and each group's `base_lr` is what the schedule multiplies."""
+
+def make_optimisers(network: Network, settings: TrainSettings, precision: torch.dtype) -> list[Optimizer]:
+    """A fused AdamW or SGD; under `muon` it leaves the hidden convolutions to a second optimiser."""
+    assert settings.lr
+    trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
+    if settings.optimizer == "sgd":
+        sgd = torch.optim.SGD(_groups(network, trained, settings), settings.lr, settings.momentum, fused=True)
+        return [_with_state(sgd, "momentum_buffer")]
+    outputs = tuple(f"layers.{index - 1}." for index in network.spec.heads)
+    hidden = {
+        name: weight
+        for name, weight in trained.items()
+        if settings.optimizer == "muon" and _mixes_channels(weight) and not name.startswith(outputs)
+    }
+    rest = _groups(network, {name: trained[name] for name in trained if name not in hidden}, settings)
+    adamw = torch.optim.AdamW(rest, settings.lr, (settings.momentum, _SECOND_MOMENT), fused=True)
+    optimisers = [_with_state(adamw, "exp_avg", "exp_avg_sq", "step")]
+    if hidden:
+        products = torch.bfloat16 if precision == torch.bfloat16 else torch.float32
+        muon = Muon(_groups(network, hidden, settings), settings.momentum, products)
+        optimisers.append(_with_state(muon, "momentum_buffer"))
+    return optimisers
+
+
+def _mixes_channels(weight: Tensor) -> bool:
+    return weight.dim() == 4 and min(weight.shape[:2]) > 1
+
+
+def _groups(
+    network: Network, parameters: Mapping[str, Tensor], settings: TrainSettings
+) -> list[dict[str, Any]]:
+    """Decay applies to weights only, and each group's `base_lr` is what the schedule multiplies."""
     assert settings.lr and settings.backbone_lr is not None
     in_backbone = set(network.backbone.parameters())
-    members: dict[tuple[float, float], list[Tensor]] = {}
-    for name, parameter in network.named_parameters():
-        if parameter.requires_grad:
-            rate = settings.lr * (settings.backbone_lr if parameter in in_backbone else 1)
-            decays = parameter.dim() > 1 and not name.endswith("bias")
-            members.setdefault((rate, settings.weight_decay * decays), []).append(parameter)
-    groups = [
-        {"params": params, "base_lr": rate, "weight_decay": decay}
-        for (rate, decay), params in members.items()
+    dense = {
+        block.linear.weight
+        for block in network.layers
+        if isinstance(getattr(block, "linear", None), nn.Linear)
+    }
+    members = defaultdict(list)
+    for name, parameter in parameters.items():
+        rate = settings.lr * (settings.backbone_lr if parameter in in_backbone else 1)
+        if parameter in dense and settings.optimizer != "sgd":
+            # Adam moves every weight by about the rate, so a layer's outputs move in proportion to its inputs.
+            rate *= min(_INPUTS_AT_FULL_RATE / parameter.shape[1], 1)
+        decays = parameter.dim() > 1 and not name.endswith("bias")
+        members[rate, settings.weight_decay * decays].append(parameter)
+    return [
+        {"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in members.items()
     ]
-    optimiser: torch.optim.Optimizer
-    if settings.optimizer == "sgd":
-        optimiser = torch.optim.SGD(groups, settings.lr, settings.momentum, fused=True)
-    else:
-        optimiser = torch.optim.AdamW(groups, settings.lr, (settings.momentum, 0.99), fused=True)
-    # Made now rather than at the first step, which may be skipped, and so that resuming only has to copy into it.
-    for parameter in (parameter for params in members.values() for parameter in params):
-        moments = ("momentum_buffer",) if settings.optimizer == "sgd" else ("exp_avg", "exp_avg_sq")
-        optimiser.state[parameter] = {name: torch.zeros_like(parameter) for name in moments}
-        if settings.optimizer == "adamw":
-            optimiser.state[parameter]["step"] = parameter.new_zeros(())
+
+
+def _with_state(optimiser: Optimizer, *names: str) -> Optimizer:
+    """Made now rather than at the first step, which may be skipped, and so that resuming only copies into it."""
+    for group in optimiser.param_groups:
+        for parameter in group["params"]:
+            optimiser.state[parameter] = {
+                name: parameter.new_zeros(()) if name == "step" else torch.zeros_like(parameter)
+                for name in names
+            }
     return optimiser

@@ -40,7 +40,7 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     patience: Count | None = None
     batch_size: Count = 16
     accumulate: Count = 1
-    optimizer: Literal["adamw", "sgd"] = "adamw"
+    optimizer: Literal["muon", "adamw", "sgd"] = "adamw"
     lr: Positive | None = None
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     weight_decay: NonNegative = 0.05
@@ -51,7 +51,7 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     bn_momentum: Fraction = 0.1
     prior_bias: bool = True
     backbone_lr: NonNegative | None = None
-    freeze_backbone: bool = False
+    freeze_backbone: bool | Fraction = False  # all of it, or that share of its layers from the input on
     freeze_bn: bool = False
     multi_scale: bool = False
     tight_batches: bool = True

@@ -14,7 +14,7 @@ STATE_FILE = "state.safetensors"
 _KIND = "run state"
 _VERSION = 1
 
-Row = dict[str, float | None]
+Row = dict[str, int | float | None]
 
 
 class Position(Struct):

@@ -1,0 +1,122 @@
+"""Several processes under torchrun, with gloo on loopback."""
+
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+from safetensors.torch import load_file
+
+from tests.helpers import result_of, small_run
+from yolofw.data.demo import write_shapes
+
+LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "OMP_NUM_THREADS": "1"}
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def torchrun(launch, arguments):
+    command = [
+        sys.executable,
+        "-m",
+        "torch.distributed.run",
+        *launch,
+        "--local-addr=127.0.0.1",
+        "-m",
+        "yolofw",
+    ]
+    return subprocess.Popen(
+        [*command, *arguments],
+        env=os.environ | LOOPBACK,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+    )
+
+
+def on_ranks(count, *arguments):
+    process = torchrun(
+        [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"], arguments
+    )
+    printed, _ = process.communicate(timeout=300)
+    assert process.returncode == 0, printed
+    return printed
+
+
+def test_two_ranks_with_accumulation_take_one_ranks_steps(cli, tmp_path):
+    """Only one image has objects, so in every step one rank sees none."""
+    write_shapes(tmp_path / "data", {"train": 5, "val": 2})
+    for file in sorted(tmp_path.glob("data/Annotations/train*"))[1:]:
+        file.write_text(re.sub("<object>.*</object>", "", file.read_text()))
+    plain_sgd = [
+        "train.optimizer=sgd",
+        "train.lr=1e-4",
+        "train.clip=null",
+        "train.freeze_bn=true",
+        "precision=fp32",
+    ]
+    settings = [*small_run("data"), *plain_sgd, "train.batch_size=5", "train.steps=2"]
+    assert cli("train", *settings, "output=one")[0] == 0
+    printed = on_ranks(2, "train", *settings, "train.accumulate=2", "output=two")
+    assert printed.count("Best:") == 1
+
+    one, two = load_file("one/state.safetensors"), load_file("two/state.safetensors")
+    gradients = [name for name in one if name.endswith("momentum_buffer")]
+    assert all(one[name].abs().max() > 0 for name in gradients)
+    for name in gradients:
+        assert (two[name] - one[name]).norm() < 1e-4 * one[name].norm(), name
+    assert cli("train", "resume=two", "train.steps=3")[0] == 0  # and on another number of ranks
+
+
+def test_eval_gives_one_score_on_any_number_of_ranks(cli, shapes):
+    assert cli("train", *small_run(shapes), "train.epochs=12", "train.lr=0.02", "output=run")[0] == 0
+    for count in (2, 3):
+        on_ranks(
+            count,
+            "eval",
+            "weights=run/best.safetensors",
+            f"data.root={shapes}",
+            "device=cpu",
+            f"output=on{count}",
+        )
+        assert result_of(f"on{count}")["metrics"] == result_of("run")["metrics"]
+    assert result_of("run")["metrics"]["map"] > 0
+
+
+@pytest.mark.usefixtures("cli")
+def test_two_nodes_survive_the_death_of_a_rank(tmp_path, shapes):
+    launch = [
+        "--nnodes=2",
+        "--max-restarts=3",
+        "--rdzv-backend=c10d",
+        f"--rdzv-endpoint=127.0.0.1:{free_port()}",
+    ]
+    arguments = [
+        "train",
+        *small_run(shapes),
+        "train.epochs=40",
+        "train.save_every=1e-6",
+        "train.multi_scale=true",
+    ]
+    nodes = [torchrun(launch, arguments) for _ in range(2)]
+    try:
+        while not list(tmp_path.glob("runs/*/best.safetensors")):
+            assert all(node.poll() is None for node in nodes)
+            time.sleep(0.05)
+        psutil.Process(nodes[1].pid).children()[0].kill()
+        printed = "".join(node.communicate(timeout=120)[0] for node in nodes)
+    finally:
+        for node in nodes:
+            node.terminate()
+    assert [node.returncode for node in nodes] == [0, 0], printed
+    (folder,) = (tmp_path / "runs").iterdir()
+    assert "Resuming after step" in printed and result_of(folder)["steps"] == 160
+    assert len((folder / "metrics.csv").read_text().splitlines()) == 41

@@ -1,0 +1,207 @@
+"""Runs that are killed, stopped, starved or moved."""
+
+import errno
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+from tests.helpers import result_of, same_weights, small_run
+from yolofw.formats import container
+from yolofw.formats.checkpoint import load_checkpoint
+from yolofw.runtime import clock
+from yolofw.training import state
+from yolofw.training.learner import Learner
+from yolofw.training.record import locked
+
+KILLS = int(os.environ.get("YOLOFW_TEST_KILLS", 3))
+BUSY = [
+    "augment.mosaic=0.5",
+    "augment.mixup=0.3",
+    "train.multi_scale=true",
+    "train.lr=0.01",
+    "train.val_every=2",
+]
+
+
+@pytest.fixture
+def at_step(monkeypatch):
+    """`at_step(steps, action)` calls `action(batches)` before each of those updates."""
+
+    def arrange(steps, action):
+        update = Learner.update
+
+        def hooked(self, batches, step, *rest):
+            if step in steps:
+                action(batches)
+            return update(self, batches, step, *rest)
+
+        monkeypatch.setattr(Learner, "update", hooked)
+        return lambda: monkeypatch.setattr(Learner, "update", update)
+
+    return arrange
+
+
+def assert_same_run(first, second):
+    for name in ("last.safetensors", "best.safetensors", "state.safetensors"):
+        assert same_weights(first / name, second / name), name
+    assert (first / "metrics.csv").read_text() == (second / "metrics.csv").read_text()
+    assert result_of(first)["metrics"] == result_of(second)["metrics"]
+    steps = [event.step for event in EventAccumulator(str(second)).Reload().Scalars("loss/total")]
+    assert steps == sorted(set(steps)) and len(steps) == result_of(first)["epochs"]
+
+
+def test_killed_at_random_moments_it_ends_as_an_unbroken_run(tmp_path, shapes):
+    def start(*arguments):
+        command = [sys.executable, "-m", "yolofw", "train", *arguments]
+        return subprocess.Popen(command, cwd=tmp_path, stdout=subprocess.PIPE, text=True)
+
+    def wait_for(condition):
+        while not condition():
+            assert process.poll() is None
+            time.sleep(0.0002)
+
+    # Saving after every step puts much of the run's time, and so many of the kills, inside a save.
+    settings = [*small_run(shapes), *BUSY, f"train.epochs={4 * KILLS}", "train.save_every=1e-6"]
+    unbroken, process = start(*settings, "output=unbroken"), start(*settings, "output=killed")
+    folder, moments = tmp_path / "killed", random.Random(0)
+    for kill in range(KILLS):
+        next(line for line in process.stdout if line.startswith("Epoch"))
+        time.sleep(moments.uniform(0, 0.05))
+        if kill % 2:
+            wait_for(lambda: any(folder.glob(".state*.partial")))
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+        process = start("resume=killed", f"train.workers={kill % 3}")
+    for each in (unbroken, process):
+        each.communicate()
+        assert each.returncode == 0
+    assert_same_run(tmp_path / "unbroken", folder)
+    assert not list(folder.glob(".*.partial"))
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_a_signal_saves_and_a_moved_folder_resumes(cli, tmp_path, shapes, at_step, number):
+    dense_head_with_dropout = [
+        "head=v1",
+        "head.hidden=16",
+        "loss=v1",
+        "neck.widths=[8]",
+        "train.multi_scale=false",
+    ]
+    settings = [*small_run(shapes), *BUSY, *dense_head_with_dropout, "train.epochs=4"]
+    assert cli("train", *settings, "output=unbroken")[0] == 0
+    undo = at_step({5}, lambda _: signal.raise_signal(number))
+    status, printed = cli("train", *settings, "output=my run")
+    assert status == 128 + number and "after step 6" in printed and "yolofw train 'resume=my run'" in printed
+    undo()
+    (tmp_path / "my run").rename("moved")
+    assert cli("train", *settings, "resume=moved")[0] == 0
+    assert_same_run(tmp_path / "unbroken", tmp_path / "moved")
+    assert cli("train", "resume=moved")[0] == 0
+    assert_same_run(tmp_path / "unbroken", tmp_path / "moved")
+
+
+def test_a_full_disk_leaves_the_last_state_whole(cli, tmp_path, shapes, at_step, monkeypatch):
+    def no_space(_descriptor):
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+
+    settings, fsync = [*small_run(shapes), "train.epochs=3", "train.save_every=1e-6"], os.fsync
+    assert cli("train", *settings, "output=unbroken")[0] == 0
+    undo = at_step({6}, lambda _: monkeypatch.setattr(os, "fsync", no_space))
+    status, printed = cli("train", *settings, "output=run")
+    assert status == 1 and "No space left" in printed and "resume=run" in printed
+    undo()
+    monkeypatch.setattr(os, "fsync", fsync)
+    assert state.load_state(tmp_path / "run")[0].position.step == 6
+    assert cli("train", "resume=run")[0] == 0
+    assert_same_run(tmp_path / "unbroken", tmp_path / "run")
+
+
+def test_what_may_and_may_not_change(cli, tmp_path, shapes):
+    data = shutil.copytree(shapes, tmp_path / "data")
+    assert cli("train", *small_run(data), "train.epochs=1", "output=run")[0] == 0
+    status, printed = cli("train", "resume=run", "seed=3", "model=yolov2")
+    assert status == 2 and "seed, model cannot change" in printed
+    with locked(tmp_path / "run"):
+        status, printed = cli("train", "resume=run")
+    assert status == 2 and "Another process" in printed
+
+    data = data.rename(tmp_path / "elsewhere")
+    assert cli("train", "resume=run", "data.root=elsewhere", "train.epochs=2")[0] == 0
+    assert result_of("run")["epochs"] == 2
+    labels = data / "Annotations/train_0003.xml"
+    labels.write_text(labels.read_text().replace("<difficult>0", "<difficult>1"))
+    status, printed = cli("train", "resume=run")
+    assert status == 2 and "has changed" in printed and "training boxes" in printed
+
+
+def poison(batches):
+    batches[0].images.fill_(torch.nan)
+
+
+def test_an_isolated_bad_step_is_skipped(cli, shapes, at_step):
+    at_step({2}, poison)
+    status, printed = cli("train", *small_run(shapes), "train.epochs=2", "output=run")
+    assert status == 0 and "1 of 8 steps were skipped" in printed
+    assert all(
+        tensor.isfinite().all() for tensor in load_checkpoint("run/last.safetensors").state_dict().values()
+    )
+
+
+def test_lasting_divergence_stops_and_keeps_the_good_state(cli, tmp_path, shapes, at_step):
+    at_step(range(4, 99), poison)
+    status, printed = cli(
+        "train", *small_run(shapes), "train.epochs=9", "train.save_every=1e-6", "output=run"
+    )
+    assert status == 1 and "diverged" in printed and "no_object" in printed and "train_00" in printed
+    assert state.load_state(tmp_path / "run")[0].position.step == 4
+
+
+def test_out_of_memory_names_what_to_try(cli, shapes, at_step):
+    at_step({0}, lambda _: torch.empty(2**50))
+    status, printed = cli("train", *small_run(shapes), "output=run")
+    assert status == 1 and "train.batch_size=4 train.accumulate=2" in printed
+
+
+def test_a_time_budget_holds_the_whole_schedule(cli, tmp_path, shapes, at_step, monkeypatch):
+    steps = []
+    monkeypatch.setattr(clock, "elapsed", lambda: 20.0 * len(steps))
+    at_step(range(999), steps.append)
+    assert cli("train", *small_run(shapes), "train.time=10m", "train.lr=0.01", "output=run")[0] == 0
+    rates = [row["lr"] for row in state.load_state(tmp_path / "run")[0].position.history]
+    assert 27 <= len(steps) <= 30 and result_of("run")["seconds"] <= 600
+    assert max(rates) > 0.009 and rates[-1] < 0.0005
+
+
+def test_patience_stops_a_run_that_does_not_improve(cli, shapes):
+    assert cli("train", *small_run(shapes), "train.epochs=12", "train.lr=0.02", "output=first")[0] == 0
+    stuck = ["weights=first/best.safetensors", "train.lr=1e-12", "train.freeze_bn=true", "train.val_every=1"]
+    status, printed = cli("train", *small_run(shapes), *stuck, "train.patience=2", "output=run")
+    assert status == 0 and "Stopping early" in printed and result_of("run")["epochs"] == 3
+
+
+def test_a_score_of_zero_is_explained(cli, shapes):
+    status, printed = cli("train", *small_run(shapes), "train.steps=1", "score_threshold=0.99", "output=run")
+    assert status == 0 and "mAP is 0" in printed and "nothing was detected" in printed
+
+
+def test_the_first_released_formats_still_open(cli, tmp_path, request):
+    folder = shutil.copytree(request.config.rootpath / "tests/data/format-1", tmp_path / "old")
+    assert load_checkpoint(folder / "run/last.safetensors").spec.classes == ("circle", "square", "triangle")
+    status, printed = cli("train", "resume=old/run", "data.root=old/shapes")
+    assert status == 0 and "Resuming after step 3" in printed, printed
+    assert result_of(folder / "run")["steps"] == 6
+
+
+def test_a_newer_state_is_refused(cli, tmp_path):
+    container.write_container(tmp_path / state.STATE_FILE, state._KIND, state._VERSION + 1, {}, {})
+    status, printed = cli("train", "resume=.")
+    assert status == 2 and "newer" in printed
