@@ -10,3 +10,5 @@ runner: auto
 score_threshold: 0.001
 nms_iou: 0.45
 max_detections: 100
+test_flip: false # also look at the mirrored image
+test_scales: [1] # and at these multiples of the input size

@@ -25,6 +25,8 @@ class ModelFile(Struct, frozen=True):
     score_threshold: float | None = None
     nms_iou: float | None = None
     max_detections: int | None = None
+    test_flip: bool = False
+    test_scales: tuple[float, ...] = (1,)
 
     @property
     def path(self) -> Path:

@@ -30,7 +30,7 @@ Keys: data.train, data.val, input_size, train.batch_size, train.lr, train.patien
   yolofw eval detections=results.json data.annotations=instances_val2017.json
 
 Keys: metric (coco, voc07, voc12), scorer (hotcoco, pycocotools), resize (letterbox, stretch), input_size,
-      score_threshold, nms_iou, max_detections, device, precision""",
+      score_threshold, nms_iou, max_detections, test_flip, test_scales, runner, device, precision""",
     "anchors": """\
   yolofw anchors data.root=my-data anchors.k=9
   yolofw train data.root=my-data model=yolov3 anchors.file=runs/a/anchors.yaml
@@ -47,12 +47,12 @@ Keys: input_size, resize (letterbox, stretch), anchors.k""",
   yolofw predict weights=yolov3.weights names=coco.names source=0
 
 Keys: source (an image, folder, glob, video or camera number), score_threshold, nms_iou, max_detections,
-      input_size, device, precision""",
+      annotate, labels (YOLO txt), max_frames, input_size, runner (onnxruntime, openvino), device, precision""",
     "export": """\
   yolofw export weights=runs/a/best.safetensors format=onnx
   yolofw export weights=runs/a/best.safetensors format=darknet
 
-Keys: format (onnx, darknet, safetensors), input_size""",
+Keys: format (onnx, darknet, safetensors), nms (inside the ONNX graph), input_size""",
 }
 _GROUPS = {
     "train": ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment"),

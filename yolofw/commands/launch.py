@@ -110,5 +110,5 @@ def _default_keys(command: str) -> list[str]:
         config = hydra.compose(command)
     keys = [group.name for group in CONFIG_FOLDER.iterdir() if choices(group.name)]
     for key, value in config.items_ex(resolve=False):
-        keys += [f"{key}.{inner!s}" for inner in value] if isinstance(value, DictConfig) else [key]
+        keys += [f"{key!s}.{inner!s}" for inner in value] if isinstance(value, DictConfig) else [str(key)]
     return keys

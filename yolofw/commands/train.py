@@ -6,10 +6,8 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 import torch
-import yaml
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig
-from torch import Tensor
 
 from yolofw.commands import resume
 from yolofw.commands.model import configured_loss, configured_spec, loaded_network
@@ -29,7 +27,6 @@ from yolofw.models.coders import make_coder
 from yolofw.models.network import Network
 from yolofw.models.outputs import start_from_priors
 from yolofw.runtime.device import choose_precision
-from yolofw.runtime.files import write_text
 from yolofw.runtime.ranks import Ranks, join_ranks
 from yolofw.runtime.terminal import log
 from yolofw.training import assembly, defaults
@@ -70,42 +67,48 @@ class _Data(NamedTuple):
 
 
 def run(config: DictConfig) -> float:
-    device = (
-        resume.stored_config(load_state(resume.named_run(config))[0], config).device
-        if config.resume
-        else config.device
-    )
+    named = resume.named_run(config) if config.resume else None
+    device = (resume.stored_config(load_state(named)[0], config) if named else config).device
     with join_ranks(device) as ranks, ExitStack() as held:
+
+        def hold(folder: Path) -> Path:
+            ranks.from_main(lambda: held.enter_context(locked(folder)))
+            return folder
+
         launchers = ranks.gather(resume.launcher())
-        folder = (
-            resume.named_run(config)
-            if config.resume
-            else ranks.from_main(lambda: resume.restarted_run(config, launchers))
-        )
-        if folder:
-            ranks.from_main(lambda: held.enter_context(locked(folder)))
-            state, tensors = load_state(folder)
-            config = resume.stored_config(state, config)
-            data = _open_data(config, ranks)
-            trainer = _assemble(config, state, _resumed_network(state, data, folder), data, ranks, tensors)
-            del tensors
+        if folder := named or ranks.from_main(lambda: resume.restarted_run(config, launchers)):
+            trainer = _resumed_trainer(config, hold(folder), ranks)
         else:
-            if named := named_output(config):
-                ranks.from_main(lambda: refuse_used_folder(named))
-            data = _open_data(config, ranks)
-            trainer = _assemble(config, *_new_run(config, data, ranks), data, ranks)
-            folder = ranks.from_main(lambda: create_output(config))
-            ranks.from_main(lambda: held.enter_context(locked(folder)))
+            trainer = _new_trainer(config, ranks)
+            folder = hold(ranks.from_main(lambda: create_output(config)))
         if ranks.is_main:
             trainer.record = held.enter_context(Record(folder, trainer.state, trainer.learner))
             resume.note_launch(folder, launchers)
-            write_text(
-                folder / "config.yaml",
-                yaml.safe_dump(trainer.state.config, sort_keys=False, allow_unicode=True),
-            )
-        announce(trainer, config.model.name, folder)
+        announce(trainer, folder)
         trainer.run(folder)
         return conclude(trainer, folder)
+
+
+def _new_trainer(config: DictConfig, ranks: Ranks) -> Trainer:
+    if folder := named_output(config):
+        ranks.from_main(lambda: refuse_used_folder(folder))
+    data = _open_data(config, ranks)
+    return _assemble(config, *_new_run(config, data, ranks), data, ranks)
+
+
+def _resumed_trainer(given: DictConfig, folder: Path, ranks: Ranks) -> Trainer:
+    state, tensors = load_state(folder)
+    config = resume.stored_config(state, given)
+    data = _open_data(config, ranks)
+    if changed := [part for part, digest in data.digests.items() if state.data.get(part) != digest]:
+        raise InputError(
+            f"The data set at {data.dataset.root} has changed since the run began: its {', '.join(changed)}.\n"
+            f"Restore it, or start a new run from this one's model with weights={folder / 'last.safetensors'}."
+        )
+    state.config = plain(config)
+    trainer = _assemble(config, state, empty_network(state.spec), data, ranks)
+    trainer.learner.restore(tensors, state.scaler)
+    return trainer
 
 
 def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
@@ -155,25 +158,7 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
     return RunState(plain(config) | chosen, spec, data.digests, Position(), overrides=overrides), network
 
 
-def _resumed_network(state: RunState, data: _Data, folder: Path) -> Network:
-    if changed := [part for part, digest in data.digests.items() if state.data.get(part) != digest]:
-        raise InputError(
-            f"The data set at {data.dataset.root} has changed since the run began: its {', '.join(changed)}.\n"
-            f"Restore it, or start a new run from this one's model with weights={folder / 'last.safetensors'}."
-        )
-    return empty_network(state.spec)
-
-
-def _assemble(
-    config: DictConfig,
-    state: RunState,
-    network: Network,
-    data: _Data,
-    ranks: Ranks,
-    tensors: dict[str, Tensor] | None = None,
-) -> Trainer:
-    if tensors:
-        state.config = plain(config)
+def _assemble(config: DictConfig, state: RunState, network: Network, data: _Data, ranks: Ranks) -> Trainer:
     for key in ("root", "annotations"):  # so that the run resumes from any folder
         if path := state.config["data"][key]:
             state.config["data"][key] = str(Path(path).absolute()) if Path(path).exists() else path
@@ -195,8 +180,6 @@ def _assemble(
     with explaining_memory(settings, ranks):
         precision = choose_precision(options.precision, ranks.device)
         learner = Learner(network, configured_loss(config, state.spec), settings, ranks, precision)
-    if tensors:
-        learner.restore(tensors, state.scaler)
     if compiled:
         compile_step(learner, one_shape=not settings.multi_scale)
     # cuDNN times its algorithms once for each shape, and a run has only a few.

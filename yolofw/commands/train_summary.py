@@ -7,17 +7,22 @@ from yolofw.commands.output import write_result
 from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.evaluation.score import explain_zero
 from yolofw.formats.checkpoint import load_checkpoint
+from yolofw.models.specs import Timm
 from yolofw.reports import board
 from yolofw.reports.training import write_training_report
 from yolofw.runtime import clock
 from yolofw.runtime.device import precision_name
 from yolofw.runtime.terminal import log
 from yolofw.training.loop import Trainer
+from yolofw.training.record import config_text
 from yolofw.training.validation import Validated
 
 
-def announce(trainer: Trainer, name: str, folder: Path) -> None:
+def announce(trainer: Trainer, folder: Path) -> None:
     spec, settings, ranks = trainer.state.spec, trainer.settings, trainer.ranks
+    name = trainer.state.config["model"]["name"]
+    if isinstance(spec.layers[0], Timm):
+        name += f" on {spec.layers[0].name}"
     weights = sum(parameter.numel() for parameter in trainer.learner.network.parameters())
     log.info(
         "Model: %s, a v%d head, %.1f million weights, %dx%d by %s",
@@ -83,7 +88,7 @@ def conclude(trainer: Trainer, folder: Path) -> float:
 
 
 def _report(trainer: Trainer, folder: Path, best: Validated) -> None:
-    settings = (folder / "config.yaml").read_text(encoding="utf-8")
+    settings = config_text(trainer.state)
     annotations = trainer.validator.images.annotations
     write_training_report(folder, trainer.position.history, settings, annotations, best.table, best.metrics)
     if trainer.record:

@@ -36,12 +36,13 @@ def draw(random: np.random.Generator, count: int, settings: AugmentSettings, mos
     rows = np.arange(count)[:, None]
     # Partners come from the same four rows, so a mosaic needs no image that the batch does not hold.
     partners = (rows - rows % TILES + (rows + np.arange(TILES)) % TILES) % count
+    least, most = np.log(sorted(settings.scale or (1, 1)))
     tiled = random.random((count, 1)) < mosaic
     return Draws(
         sources=np.where(tiled, partners, rows),
         splits=np.where(tiled, random.uniform(0.25, 0.75, (count, 2)), 1.0),
         uniform=random.uniform(-1, 1, (count, TILES, 4, 2)),
-        zooms=np.exp(random.uniform(*np.log(sorted(settings.scale or (1, 1))), (count, TILES))),
+        zooms=np.exp(random.uniform(least, most, (count, TILES))),
         flips=random.random((count, TILES)) < settings.flip,
     )
 

@@ -1,5 +1,6 @@
 """A detector from a model file."""
 
+from collections.abc import Sequence
 from os import PathLike
 from pathlib import Path
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 
 from yolofw.errors import InputError
 from yolofw.inference.detector import Detector, Runner, Thresholds
+from yolofw.inference.views import SeveralViews
 from yolofw.models.shapes import check_input_size, infer_shapes, size_step
 from yolofw.models.specs import ModelSpec
 from yolofw.structures import Resize, Size
@@ -29,6 +31,8 @@ def load(
     score_threshold: float | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
+    test_flip: bool = False,
+    test_scales: Sequence[float] = (1,),
 ) -> Detector:
     """A callable from an image (path, PIL image or RGB array), or a list of them, to `Detections`.
 
@@ -37,6 +41,7 @@ def load(
     """
     path = Path(weights).expanduser()
     opened: Runner
+    resizable = True
     if path.suffix.lower() == ".onnx":
         from yolofw.formats.onnx_file import describe_onnx
         from yolofw.inference.onnx_runners import open_onnx_runner
@@ -58,6 +63,8 @@ def load(
             f"runner={runner} cannot run {path.name}; torch does.\n"
             "For onnxruntime or openvino, first run yolofw export with format=onnx."
         )
+    if test_flip or tuple(test_scales) != (1,):
+        opened = SeveralViews(opened, test_flip, test_scales, resizable)
     return Detector(opened, display_thresholds(opened.spec, score_threshold, nms_iou, max_detections))
 
 

@@ -182,6 +182,11 @@ def size_step(spec: specs.ModelSpec) -> int | None:
     return max(strides)
 
 
+def scaled_size(input_size: Size, multiple: int, factor: float) -> Size:
+    width, height = (max(round(side * factor / multiple), 1) * multiple for side in input_size)
+    return width, height
+
+
 def check_input_size(input_size: Size, step: int | None) -> None:
     if step and any(side % step for side in input_size):
         side = next(side for side in input_size if side % step)

@@ -105,7 +105,7 @@ class Learner:
 
     def tensors(self) -> dict[str, Tensor]:
         """Views of everything that a resumed run needs."""
-        names = {parameter: name for name, parameter in self.network.named_parameters()}
+        names: dict[Tensor, str] = {parameter: name for name, parameter in self.network.named_parameters()}
         parts = {
             "network": self.network.state_dict(),
             "average": self.result.state_dict() if self.average else {},

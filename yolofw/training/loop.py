@@ -50,8 +50,7 @@ class Trainer:
 
     def run(self, folder: Path) -> None:
         self.folder, position = folder, self.position
-        if not position.step:
-            self._write(lambda: self.record and self.record.save_start())
+        self._write(Record.begin)
         with (
             closing(self.loader),
             explaining_memory(self.settings, self.ranks),
@@ -128,8 +127,7 @@ class Trainer:
                 " (best)" if position.best_epoch == self.epoch and metrics.map else "",
             )
         position.history.append(row)
-        if self.record:
-            self._write(lambda: self.record and self.record.add_row(row))
+        self._write(lambda record: record.add_row(row))
 
     def _validate(self) -> Validated:
         position, patience = self.position, self.settings.patience
@@ -144,7 +142,7 @@ class Trainer:
             # Until anything is found, the newest model is the best one.
             if score > position.best_score or position.best_score == 0:
                 position.best_score, position.best_epoch, self.best = score, self.epoch, validated
-                self._write(lambda: self.record and self.record.save_model("best"))
+                self._write(lambda record: record.save_model("best"))
         if patience and self.epoch - position.best_epoch >= patience and not self.pace.finished:
             log.info(
                 "Stopping early: no better score in the %d epochs since epoch %d.",
@@ -157,16 +155,17 @@ class Trainer:
     def _save(self) -> None:
         if not self._in_doubt or self.pace.finished:
             with self.pace.timing_save():
-                self._write(lambda: self.record and self.record.save_state())
+                self._write(Record.save_state)
 
     @property
     def _in_doubt(self) -> bool:
         """Weights that have just given a non-finite step must not replace good ones."""
         return self.position.skipped_in_a_row > 0
 
-    def _write(self, action: Callable[[], object]) -> None:
+    def _write(self, action: Callable[[Record], None]) -> None:
         try:
-            action()
+            if self.record:
+                action(self.record)
         except OSError as error:
             raise YolofwError(
                 f"Cannot write to {self.folder}: {error.strerror or error}. The last saved state is whole. {self._how_to_resume}"

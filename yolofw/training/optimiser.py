@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
+from yolofw.models.layers import Block
 from yolofw.models.network import Network
 from yolofw.training.muon import Muon
 from yolofw.training.settings import TrainSettings
@@ -49,11 +50,8 @@ def _groups(
     """Decay applies to weights only, and each group's `base_lr` is what the schedule multiplies."""
     assert settings.lr and settings.backbone_lr is not None
     in_backbone = set(network.backbone.parameters())
-    dense = {
-        block.linear.weight
-        for block in network.layers
-        if isinstance(getattr(block, "linear", None), nn.Linear)
-    }
+    own_layers = [layer.linear for layer in network.layers if isinstance(layer, Block)]
+    dense = {layer.weight for layer in own_layers if isinstance(layer, nn.Linear)}
     members = defaultdict(list)
     for name, parameter in parameters.items():
         rate = settings.lr * (settings.backbone_lr if parameter in in_backbone else 1)

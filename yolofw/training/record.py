@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Self
 
+import yaml
 from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from torch.utils.tensorboard import SummaryWriter
@@ -40,6 +41,10 @@ def locked(folder: Path) -> Iterator[None]:
         lock.release()
 
 
+def config_text(state: RunState) -> str:
+    return yaml.safe_dump(state.config, sort_keys=False, allow_unicode=True)
+
+
 class Record:
     def __init__(self, folder: Path, state: RunState, learner: Learner) -> None:
         self.folder, self.state, self.learner = folder, state, learner
@@ -50,8 +55,6 @@ class Record:
         self.board = SummaryWriter(str(folder))
         for row in state.position.history:
             self._plot(row)
-        if state.position.history:
-            self.write_table()
 
     def __enter__(self) -> Self:
         return self
@@ -76,7 +79,13 @@ class Record:
         spec = replace(self.state.spec, seen=seen, score_threshold=self.score_threshold)
         save_checkpoint(self.folder / f"{name}.safetensors", spec, self.learner.result.state_dict())
 
-    def save_start(self) -> None:
+    def begin(self) -> None:
+        if not self.state.position.step:
+            self._save_start()
+        write_text(self.folder / "config.yaml", config_text(self.state))
+        self.write_table()
+
+    def _save_start(self) -> None:
         """Makes the run resumable at once. Before the first step, the network is all there is to save."""
         tensors = self.learner.tensors()
         save_state(

@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from yolofw.models.shapes import scaled_size
 from yolofw.structures import Size
 from yolofw.training.settings import StepSchedule, TrainSettings
 
@@ -32,11 +33,6 @@ def _stepped(schedule: StepSchedule, progress: float) -> float:
     return math.prod(
         scale for start, scale in zip(schedule.milestones, schedule.scales, strict=True) if start <= update
     )
-
-
-def scaled_size(input_size: Size, multiple: int, factor: float) -> Size:
-    width, height = (max(round(side * factor / multiple), 1) * multiple for side in input_size)
-    return width, height
 
 
 def largest_size(input_size: Size, multiple: int) -> Size:
