@@ -1,0 +1,1 @@
+"""Times yolofw and other YOLO trainers side by side, on the CPU."""

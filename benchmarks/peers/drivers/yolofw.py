@@ -1,0 +1,46 @@
+"""yolofw by its command line, with default settings. Its imports wait, since start-up is timed."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks.peers.drivers import harness
+from benchmarks.peers.job import Job
+
+CHECKPOINT = "untrained.safetensors"
+
+
+def train(job: Job) -> None:
+    harness.time_training(job)
+    harness.run_module("yolofw", "train", *training_overrides(job), f"train.val_every={harness.NEVER}")
+
+
+def load(job: Job, finish: Callable = lambda raw: raw) -> None:
+    """Lets the command set its loader up, and then times that in place of training."""
+    from yolofw.data.loader import Request
+    from yolofw.training.loop import Trainer
+
+    def time_loader(trainer: Trainer, *_: object) -> None:
+        loader, size = trainer.loader, trainer.state.spec.input_size
+        steps = range(loader.steps_per_epoch)
+        harness.time_batches(job, lambda: (finish(loader.load(Request(step, size))) for step in steps))
+
+    Trainer.run = time_loader
+    harness.run_module("yolofw", "train", *training_overrides(job))
+
+
+def make_checkpoint(job: Job) -> None:
+    from benchmarks.peers.drivers.parts import new_network
+    from yolofw.formats.checkpoint import save_checkpoint
+
+    network = new_network(job)
+    save_checkpoint(Path(CHECKPOINT), network.spec, network.state_dict())
+
+
+def evaluate(job: Job) -> None:
+    weights = job.overrides or [f"weights={CHECKPOINT}"]
+    harness.run_module("yolofw", "eval", *weights, f"data.root={job.data}", f"input_size={job.size}")
+
+
+def training_overrides(job: Job) -> list[str]:
+    sizes = [f"input_size={job.size}", f"train.batch_size={job.batch_size}"]
+    return [f"model={job.model}", f"data.root={job.data}", *sizes, *job.overrides]
