@@ -133,6 +133,8 @@ def test_file_names_with_folders_tell_namesakes_apart(tmp_path):
         image["file_name"] = f"video{image['id']}/frame.jpg"
     write(tmp_path / "result.json", json.dumps(document))
     assert opened(tmp_path).split("all").sizes.tolist() == [list(photo.size) for photo in PHOTOS]
+    (tmp_path / "images/video0/frame.jpg").rename(tmp_path / "images/video0/other.jpg")
+    assert opened(tmp_path).split("all").readable.tolist() == [False] + [True] * 11
 
 
 def test_the_official_records_are_kept(reference_data, tmp_path):

@@ -152,6 +152,15 @@ def test_linked_folders_are_followed_but_not_in_circles(tmp_path):
     assert_holds(opened(tmp_path / "set").split("all"), PHOTOS)
 
 
+@pytest.mark.parametrize("export", [exports.voc_devkit, exports.coco_2017, exports.yolo_cvat])
+def test_odd_folder_names_on_the_command_line(export, cli, tmp_path):
+    export(root := tmp_path / "my data, [v2] (1) = 数据's #3")
+    status, printed = cli("anchors", f"data.root={root}", "data.train=train", "anchors.k=2", "output=out")
+    assert status == 0, printed
+    boxes = json.loads((tmp_path / "out/result.json").read_text())["boxes"]
+    assert boxes == (18 if export is exports.yolo_cvat else 12)
+
+
 def test_reading_does_not_import_torch(tmp_path):
     exports.voc_devkit(tmp_path)
     code = (

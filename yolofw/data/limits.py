@@ -3,7 +3,7 @@
 IMAGE_PIXELS = 170_000_000  # Pillow refuses to open 179 million
 BOXES_PER_IMAGE = 100_000
 CLASSES = 100_000
-NAME_CHARACTERS = 1_000  # of an image's id or file name: the table pads each to the longest
+NAME_CHARACTERS = 1_000  # of an image's id: the table pads each to the longest
 
 JSON_BYTES = 8 << 30  # Objects365's training file has 6 GB
 LABEL_BYTES = 64 << 20  # one image's XML or txt file

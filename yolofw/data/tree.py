@@ -45,6 +45,7 @@ class Tree:
         self.root = root
         self.folders: dict[str, list[str]] = dict(_walk(root)) if walk else {}
         self._names_elsewhere = cache(lambda folder: _list(folder)[0] if Path(folder).is_dir() else [])
+        self._joined_names = cache(lambda folder: "/".join([*self._names(folder), ""]).lower())
         self._by_lower_case = cache(lambda folder: {name.lower(): name for name in self._names(folder)})
 
     @cached_property
@@ -58,6 +59,8 @@ class Tree:
 
     def files_in(self, folder: str, suffixes: Collection[str]) -> list[str]:
         endings, prefix = tuple(suffixes), folder + os.sep
+        if not any(f"{ending}/" in self._joined_names(folder) for ending in endings):
+            return []  # the usual answer, and far quicker this way
         return [prefix + name for name in self._names(folder) if name.lower().endswith(endings)]
 
     def folders_under(self, top: str) -> list[str]:

@@ -1,6 +1,7 @@
 """Finding the image that a VOC or COCO annotation describes."""
 
 import os
+from collections.abc import Iterable
 from functools import cache
 from itertools import takewhile
 from pathlib import Path
@@ -14,6 +15,8 @@ from yolofw.errors import InputError
 # VOC trees hold masks under the photographs' names.
 _MASK_FOLDERS = ("segmentationclass", "segmentationobject", "masks")
 IMAGE_FOLDERS = ("images", "jpegimages")
+# The frames of many videos share their names; ranking every folder for each would take quadratic time.
+_FEW_NAMESAKES = 8
 
 
 class ImageFinder:
@@ -23,14 +26,18 @@ class ImageFinder:
         self._tree = tree
         self._by_stem: dict[str, dict[str, list[str]]] = {}
         self._roles: set[str | None] = set()
-        self._last_folder: dict[tuple[str, ...], str] = {}
+        self._last_best: dict[tuple[str, ...], list[str]] = {}
         self.nearness = cache(self._nearness)
+        self._folder_names: set[str] = set()
         for folder in tree.folders:
             parts = tree.parts(folder)
-            if not any(part.lower() in _MASK_FOLDERS for part in parts):
-                for path in (images := tree.files_in(folder, IMAGE_SUFFIXES)):
+            images = tree.files_in(folder, IMAGE_SUFFIXES)
+            if images and not any(part.lower() in _MASK_FOLDERS for part in parts):
+                self._roles.add(role(split_in(parts)))
+                self._folder_names.add(name_of(folder).lower())
+                for path in images:
                     self._by_stem.setdefault(stem_of(path).lower(), {}).setdefault(folder, []).append(path)
-                self._roles.update([role(split_in(parts))] if images else [])
+        self._folder_names -= {*IMAGE_FOLDERS, name_of(tree.root).lower()}
 
     def by_stem(self, stem: str, source: str, split: str | None, written_folder: str = "") -> str:
         return _only(self._nearest(stem, source, split, written_folder), stem, source)
@@ -50,25 +57,37 @@ class ImageFinder:
     def _nearest(self, stem: str, source: str, split: str | None, written_folder: str) -> list[str]:
         by_folder = self._by_stem.get(stem.lower(), {})
         context = (folder_of(source), split or "", written_folder)
-        # Frames of many videos share their names; ranking every folder for each would take quadratic time.
-        if len(by_folder) > 8 and (last := self._last_folder.get(context)) in by_folder:
-            return by_folder[last]
-        ranks = {folder: rank for folder in by_folder if (rank := self.nearness(folder, *context))}
+        if len(by_folder) <= _FEW_NAMESAKES:
+            folders = self._best(by_folder, context)
+        elif (folders := self._last_best.get(context, [""]))[0] not in by_folder:
+            if folders := self._best(self._related(by_folder, context), context):
+                self._last_best.setdefault(context, folders)
+            folders = folders or self._best(by_folder, context)
+        return [path for folder in folders for path in by_folder.get(folder, [])]
+
+    def _best(self, folders: Iterable[str], context: tuple[str, str, str]) -> list[str]:
+        ranks = {folder: rank for folder in folders if (rank := self.nearness(folder, *context))}
         best = max(ranks.values(), default=None)
-        folders = [folder for folder, rank in ranks.items() if rank == best]
-        if len(by_folder) > 8 and folders:
-            self._last_folder[context] = folders[0]
-        return [path for folder in folders for path in by_folder[folder]]
+        return [folder for folder, rank in ranks.items() if rank == best]
+
+    def _related(self, folders: Iterable[str], context: tuple[str, str, str]) -> list[str]:
+        """Those next to the annotation file's folder, or named like it or like the written folder."""
+        source_folder, _, written_folder = context
+        ends = (os.sep + name_of(source_folder), os.sep + name_of(written_folder))
+        parent = folder_of(source_folder) if self._tree.holds(folder_of(source_folder)) else source_folder
+        start = parent + os.sep if self._tree.holds(parent) else ()
+        return [folder for folder in folders if folder.endswith(ends) or folder.startswith(start)]
 
     def _nearness(self, folder: str, source_folder: str, split: str, written_folder: str) -> tuple[int, ...]:
-        """Higher is nearer. Empty for another split's folder: its 1.jpg is not this split's 1.jpg."""
+        """Higher is nearer. Empty for another split's or video's folder, whose 1.jpg is another picture."""
         parts = [part.lower() for part in self._tree.parts(folder)]
         source_parts = [part.lower() for part in self._tree.parts(source_folder)]
         named = split_in(self._tree.parts(folder))
         written = _shared(parts[::-1], list(reversed(Path(written_folder.lower()).parts)))
         written -= written == 1 and parts[-1] in IMAGE_FOLDERS
         own, other = role(split), role(named)
-        if own and other and own != other and own in self._roles and not written:
+        other_split = own and other and own != other and own in self._roles
+        if not written and (other_split or name_of(written_folder).lower() in self._folder_names):
             return ()
         return (
             written,
