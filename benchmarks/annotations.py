@@ -28,9 +28,7 @@ def generate(root: Path, count: int, *, with_images: bool) -> None:
     categories = [{"id": i, "name": f"class {i}"} for i in range(1, 81)]
     (root / "train2017").mkdir(parents=True)
     with (root / "instances_train2017.json").open("wb") as file:
-        file.write(
-            msgspec.json.encode({"images": images, "categories": categories})[:-1] + b',"annotations":['
-        )
+        file.write(msgspec.json.encode({"images": images, "categories": categories})[:-1] + b',"annotations":[')
         for number in range(round(7.3 * count)):
             values = random.uniform(1, 240, 52).round(2).tolist()
             record = {"segmentation": [values[4:]], "area": values[2] * values[3], "iscrowd": 0, "id": number}
@@ -69,9 +67,7 @@ def compare(count: int, *, with_images: bool) -> None:
             environment = os.environ | {"YOLOFW_CACHE": f"{folder}/cache"}
             done = subprocess.run(command, env=environment, capture_output=True, check=True)
             boxes, seconds, peak = json.loads(done.stdout)
-            print(
-                f"{count:>8} images {boxes:>8} boxes  {title:<26}{seconds:7.2f} s{peak:7.0f} MB", flush=True
-            )
+            print(f"{count:>8} images {boxes:>8} boxes  {title:<26}{seconds:7.2f} s{peak:7.0f} MB", flush=True)
 
 
 if __name__ == "__main__":

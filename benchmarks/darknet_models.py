@@ -30,13 +30,9 @@ def yolofw(scratch: str, *arguments: str) -> tuple[Path, dict]:
 
 def scores(scratch: str, model: list[str], is_coco: bool, options: argparse.Namespace) -> dict[str, float]:
     data = (
-        [f"data.root={options.coco}", "data.val=val2017"]
-        if is_coco
-        else [f"data.root={options.voc}", "data.val=val"]
+        [f"data.root={options.coco}", "data.val=val2017"] if is_coco else [f"data.root={options.voc}", "data.val=val"]
     )
-    output, result = yolofw(
-        scratch, "eval", *model, *data, *METHOD, f"metric={'coco' if is_coco else 'voc07'}"
-    )
+    output, result = yolofw(scratch, "eval", *model, *data, *METHOD, f"metric={'coco' if is_coco else 'voc07'}")
     if is_coco:
         return {name: result["metrics"][name] for name in ("AP", "AP50", "AP75")}
     _, by_area = yolofw(scratch, "eval", f"detections={output / 'voc_results'}", *data, "metric=voc12")
@@ -45,9 +41,7 @@ def scores(scratch: str, model: list[str], is_coco: bool, options: argparse.Name
 
 def forms(scratch: str, imported: list[str], precision: str) -> dict[str, list[str]]:
     """The keys that run the model as imported, and as each export."""
-    onnx, darknet = (
-        yolofw(scratch, "export", *imported, f"format={to}")[1]["files"][0] for to in ("onnx", "darknet")
-    )
+    onnx, darknet = (yolofw(scratch, "export", *imported, f"format={to}")[1]["files"][0] for to in ("onnx", "darknet"))
     return {
         "imported": [*imported, f"precision={precision}"],
         "darknet": [f"weights={darknet}", f"precision={precision}"],
@@ -70,9 +64,7 @@ def main() -> int:
         is_coco = "AP" in reference
         names = options.models / ("coco.names" if is_coco else "voc.names")
         with tempfile.TemporaryDirectory() as scratch:
-            keys = forms(
-                scratch, [f"weights={options.models / name}.weights", f"names={names}"], options.precision
-            )
+            keys = forms(scratch, [f"weights={options.models / name}.weights", f"names={names}"], options.precision)
             found = [scores(scratch, keys[form], is_coco, options) for form in options.forms]
         gaps = [max((value - reference[key] for key, value in each.items()), key=abs) for each in found]
         headline = reference["AP50" if is_coco else "mAP07"]

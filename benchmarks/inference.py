@@ -80,9 +80,7 @@ def our_detector(folder: Path, contender: str) -> Callable:
 
     runner, precision = contender.split(":")
     file = folder / ("model.weights" if runner == "torch" else "model.onnx")
-    return yolofw.load(
-        file, runner=runner, precision=precision, device="cpu", score_threshold=SCORE, nms_iou=NMS_IOU
-    )
+    return yolofw.load(file, runner=runner, precision=precision, device="cpu", score_threshold=SCORE, nms_iou=NMS_IOU)
 
 
 def measure(folder: Path, contender: str) -> None:

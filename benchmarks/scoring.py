@@ -63,9 +63,7 @@ def write_files(truth: Path, results: Path, images: int) -> None:
 
     crowd, areas = (random.random(objects) < 0.01).astype(int), boxes[:, 2:].prod(axis=1)
     content = {
-        "images": [
-            {"id": n + 1, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(images)
-        ],
+        "images": [{"id": n + 1, "file_name": f"{n}.jpg", "width": 640, "height": 480} for n in range(images)],
         "categories": [{"id": label + 1, "name": f"class {label}"} for label in range(CLASSES)],
         "annotations": records(owners, labels, boxes, id=np.arange(objects) + 1, iscrowd=crowd, area=areas),
     }
@@ -111,9 +109,7 @@ def measure(folder: Path, images: int, repeats: int) -> None:
         "report.html": partial(write_evaluation_report, folder, "", annotations, table, metrics),
         "yolofw eval, whole command": partial(run, command),
     }
-    print(
-        f"{images:,} images, {len(table):,} detections; AP {metrics.map:.9f}, pycocotools {reference_ap:.9f}"
-    )
+    print(f"{images:,} images, {len(table):,} detections; AP {metrics.map:.9f}, pycocotools {reference_ap:.9f}")
     print(f"{'pycocotools, from the files':<30}{reference_seconds:7.2f} s")
     for name, job in jobs.items():
         seconds = median_seconds(job, repeats)

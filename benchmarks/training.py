@@ -150,22 +150,16 @@ def time_model(config, losses):
         )
         compile_step(learner, one_shape=True)
         times["whole step, compiled"] = milliseconds(actions["whole step"], device)
-        times["batch on the card, compiled"] = milliseconds(
-            lambda: learner.update([batch], 1, 0.1, 0), device
-        )
+        times["batch on the card, compiled"] = milliseconds(lambda: learner.update([batch], 1, 0.1, 0), device)
     loader.close()
     return times
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("data")
     parser.add_argument("overrides", nargs="*")
-    parser.add_argument(
-        "--models", nargs="+", default=[name for name in choices("model") if name != "from-file"]
-    )
+    parser.add_argument("--models", nargs="+", default=[name for name in choices("model") if name != "from-file"])
     parser.add_argument("--batch", type=int, default=16)
     parser.add_argument("--losses", action="store_true", help="time only the loss, at several box counts")
     arguments = parser.parse_args()

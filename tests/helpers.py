@@ -77,9 +77,7 @@ def annotations_of(boxes, labels, classes, size=(416, 416), files=("",)):
 def configured(*overrides, classes=20):
     """The spec that these overrides select, for a data set of that many classes."""
     corners = np.random.default_rng(0).uniform(10, 200, (50, 2))
-    table = annotations_of(
-        np.hstack([corners, 2 * corners]), [0] * 50, [f"class {n}" for n in range(classes)]
-    )
+    table = annotations_of(np.hstack([corners, 2 * corners]), [0] * 50, [f"class {n}" for n in range(classes)])
     return configured_spec(composed("train", *overrides), table)
 
 

@@ -39,9 +39,7 @@ def test_shape_iou_is_the_iou_of_centred_boxes(first, second):
 )
 @given(box, box)
 def test_iou_losses_are_torchvisions(kind, reference, first, second):
-    assert sum(iou_penalties(first, second, kind)).item() == pytest.approx(
-        reference(first, second).item(), abs=1e-5
-    )
+    assert sum(iou_penalties(first, second, kind)).item() == pytest.approx(reference(first, second).item(), abs=1e-5)
 
 
 def test_empty_boxes_overlap_nothing():

@@ -20,6 +20,8 @@ def run(arguments: Sequence[str]) -> int:
     except YolofwError as error:
         print(f"yolofw: {error}", file=sys.stderr)
         return error.exit_status
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        return 141
     except OSError as error:
         print(f"yolofw: {error}", file=sys.stderr)
         return 1

@@ -67,9 +67,7 @@ def test_more_anchors_never_fit_worse():
     assert mean_iou_by_k(np.array([[3, 4]]), 3) == pytest.approx([1, 1, 1])
 
 
-@pytest.mark.parametrize(
-    ("sizes", "k", "cause"), [([], 3, "no boxes"), ([[0, 5]], 3, "no boxes"), ([[1, 1]], 0, "k")]
-)
+@pytest.mark.parametrize(("sizes", "k", "cause"), [([], 3, "no boxes"), ([[0, 5]], 3, "no boxes"), ([[1, 1]], 0, "k")])
 def test_nothing_to_fit_is_refused(sizes, k, cause):
     with pytest.raises(InputError, match=cause):
         fit_anchors(np.array(sizes), k)

@@ -16,9 +16,7 @@ def metrics(folder):
 @pytest.fixture
 def small(tmp_path):
     """The keys for two objects, of which one is found."""
-    root = write_coco(
-        tmp_path / "data", truth([(0, 0, 0, 0, 40, 40), (1, 1, 9, 9, 90, 90)]), with_images=False
-    )
+    root = write_coco(tmp_path / "data", truth([(0, 0, 0, 0, 40, 40), (1, 1, 9, 9, 90, 90)]), with_images=False)
     results = [{"image_id": 1, "category_id": 0, "bbox": [0, 0, 40, 40], "score": 0.8}]
     (tmp_path / "results.json").write_text(json.dumps(results))
     return [f"data.annotations={root}/val/_annotations.coco.json", f"detections={tmp_path}/results.json"]
@@ -30,9 +28,7 @@ def test_results_convert_between_the_protocols(cli, small):
     assert cli("eval", small[0], "detections=voc/voc_results", "output=coco")[0] == 0
     assert metrics("coco")["per_class"] == pytest.approx({"cat": 1, "dog": 0})
     assert metrics("coco")["AP75"] == pytest.approx(0.5) and Path("coco/report.html").exists()
-    assert json.loads(Path("coco/coco_results.json").read_text()) == json.loads(
-        Path("results.json").read_text()
-    )
+    assert json.loads(Path("coco/coco_results.json").read_text()) == json.loads(Path("results.json").read_text())
 
 
 def test_scoring_a_file_and_fitting_anchors_import_nothing_heavy(small, tmp_path):
@@ -66,10 +62,7 @@ def test_the_published_coco_figures(cli, reference_data, scorer):
         folder / "instances_val2014_fakebbox100_results.json",
         folder / "sampled_gts_bbox_area.json",
     )
-    assert (
-        cli("eval", f"detections={results}", f"data.annotations={labels}", f"scorer={scorer}", "output=a")[0]
-        == 0
-    )
+    assert cli("eval", f"detections={results}", f"data.annotations={labels}", f"scorer={scorer}", "output=a")[0] == 0
     published = {"map": 0.503647, "map50": 0.696973, "AP75": 0.571667, "APs": 0.593252, "APm": 0.557991}
     published |= {"APl": 0.489363, "AR1": 0.386813, "AR10": 0.593680, "AR100": 0.595353, "ARl": 0.553744}
     assert {name: metrics("a")[name] for name in published} == pytest.approx(published, abs=5e-7)

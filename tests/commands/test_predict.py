@@ -21,9 +21,7 @@ def predict(cli):
             "predict", f"weights={WEIGHTS}", f"source={source}", f"output={output}", "max_detections=3", *keys
         )
         assert status == 0, printed
-        return *(
-            json.loads(Path(output, name).read_text()) for name in ("result.json", "detections.json")
-        ), printed
+        return *(json.loads(Path(output, name).read_text()) for name in ("result.json", "detections.json")), printed
 
     return run
 
@@ -62,9 +60,7 @@ def test_one_image(predict):
 
 
 def test_folder_with_equal_names_and_damage(predict):
-    for seed, name in enumerate(
-        ["a/1.JPG", "a/1.png", "a/1_2.png", "b/1.JPG", "b/猫.v2.gif", ".hidden/1.png"]
-    ):
+    for seed, name in enumerate(["a/1.JPG", "a/1.png", "a/1_2.png", "b/1.JPG", "b/猫.v2.gif", ".hidden/1.png"]):
         save(f"in/{name}", seed)
     Path("in/a/0.jpg").write_bytes(Path("in/a/1.JPG").read_bytes()[:700])
     Path("in/b/0.mp4").write_text("no video")

@@ -58,10 +58,7 @@ def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
     result = result_of("run")
     assert result["epochs"] == 12 and result["seconds"] > 0 and result["images_per_second"] > 0
 
-    assert (
-        cli("eval", "weights=run/best.safetensors", f"data.root={shapes}", "device=cpu", "output=scored")[0]
-        == 0
-    )
+    assert cli("eval", "weights=run/best.safetensors", f"data.root={shapes}", "device=cpu", "output=scored")[0] == 0
     assert result_of("scored")["metrics"] == result["metrics"]
     assert result["metrics"]["map"] > 0
     assert before == {path: path.stat().st_mtime_ns for path in shapes.rglob("*")}
@@ -125,16 +122,12 @@ def test_bad_input_is_refused_before_anything_is_written(cli, tmp_path, shapes, 
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(
-    "name", ["my data (1), [v2]", "数据集", "a=b#'c", "2024_01_02", "${oc.env:HOME}", "a\\${b}"]
-)
+@pytest.mark.parametrize("name", ["my data (1), [v2]", "数据集", "a=b#'c", "2024_01_02", "${oc.env:HOME}", "a\\${b}"])
 def test_folder_names_are_taken_as_typed(cli, tmp_path, shapes, name):
     shutil.copytree(shapes, tmp_path / name)
     status, printed = cli("train", *small_run(name), "train.steps=1", f"output={name} run")
     assert status == 0, printed
-    assert yaml.safe_load((tmp_path / f"{name} run/config.yaml").read_bytes())["data"]["root"] == str(
-        tmp_path / name
-    )
+    assert yaml.safe_load((tmp_path / f"{name} run/config.yaml").read_bytes())["data"]["root"] == str(tmp_path / name)
     assert cli("train", f"resume={name} run", "train.steps=2")[0] == 0
     assert result_of(f"{name} run")["steps"] == 2
 
@@ -194,9 +187,7 @@ def test_a_backbone_starts_from_a_checkpoint_and_an_anchors_file(cli, shapes):
     assert cli("train", *small_run(shapes), *sources, "train.steps=1", "seed=5", "output=second")[0] == 0
     first, second = load_file("first/last.safetensors"), load_file("second/last.safetensors")
     assert torch.equal(first["layers.4.linear.weight"], second["layers.4.linear.weight"])
-    assert load_checkpoint("second/last.safetensors").spec.anchors == tuple(
-        map(tuple, result_of("fitted")["anchors"])
-    )
+    assert load_checkpoint("second/last.safetensors").spec.anchors == tuple(map(tuple, result_of("fitted")["anchors"]))
 
 
 def test_a_sweep_gives_each_job_a_folder_and_returns_its_score(cli, tmp_path, shapes, monkeypatch):
@@ -204,9 +195,7 @@ def test_a_sweep_gives_each_job_a_folder_and_returns_its_score(cli, tmp_path, sh
 
     scores, run_job = [], launch.run_job
     monkeypatch.setattr(launch, "run_job", lambda config: scores.append(run_job(config)))
-    status, printed = cli(
-        "train", "--multirun", *small_run(shapes), "train.steps=2", "seed=1,2", "output=sweep"
-    )
+    status, printed = cli("train", "--multirun", *small_run(shapes), "train.steps=2", "seed=1,2", "output=sweep")
     assert status == 0, printed
     assert scores == [result_of(tmp_path / "sweep" / job)["metrics"]["map"] for job in "01"]
     assert cli("train", "--multirun", *small_run(shapes), "seed=1,2", "output=sweep")[0] == 2
@@ -223,15 +212,12 @@ def test_a_sweep_runs_under_the_submitit_launcher(cli, tmp_path, shapes):
 def test_help_needs_neither_torch_nor_hydra():
     code = "import sys, yolofw.cli as c; c.run(['train', '-h']); assert not {'torch', 'hydra'} & set(sys.modules)"
     assert (
-        "yolov3-tiny"
-        in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
+        "yolov3-tiny" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     )
 
 
 def test_eval_scores_the_images_that_training_held_out(cli, tmp_path):
     write_shapes(tmp_path / "data", {"train": 20})
-    assert (
-        cli("train", *small_run("data"), "train.steps=1", "seed=7", "data.holdout=0.25", "output=run")[0] == 0
-    )
+    assert cli("train", *small_run("data"), "train.steps=1", "seed=7", "data.holdout=0.25", "output=run")[0] == 0
     status, printed = cli("eval", "weights=run/best.safetensors", "data.root=data")
     assert status == 0 and "5 of the 20 images" in printed and "seed=7" in printed

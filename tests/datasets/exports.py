@@ -24,9 +24,7 @@ class Photo(NamedTuple):
 
 
 def _photo(number):
-    boxes = [
-        ((number + k) % 3, 2 + k + number, 3 * k, 20 + 4 * k + number, 17.5 + k) for k in range(number % 4)
-    ]
+    boxes = [((number + k) % 3, 2 + k + number, 3 * k, 20 + 4 * k + number, 17.5 + k) for k in range(number % 4)]
     return Photo(f"images.{number:02}", (48 + 2 * number, 40 - number), boxes)
 
 
@@ -90,9 +88,7 @@ def coco_document(photos, *, ids=(1, 2, 3), folder=""):
         for number, photo in enumerate(photos)
         for label, x1, y1, x2, y2 in photo.boxes
     ]
-    categories = [
-        {"id": id, "name": name, "supercategory": "pets"} for id, name in zip(ids, CLASSES, strict=True)
-    ]
+    categories = [{"id": id, "name": name, "supercategory": "pets"} for id, name in zip(ids, CLASSES, strict=True)]
     return {"images": images, "annotations": annotations, "categories": categories}
 
 
@@ -222,9 +218,7 @@ def yolo_cvat(root):
     save_yolo(PHOTOS, root / "obj_train_data", root / "obj_train_data")
     save_list(root / "train.txt", PHOTOS, "data/obj_train_data/{}.jpg")
     save_names(root / "obj.names")
-    write(
-        root / "obj.data", "classes = 3\ntrain = data/train.txt\nnames = data/obj.names\nbackup = backup/\n"
-    )
+    write(root / "obj.data", "classes = 3\ntrain = data/train.txt\nnames = data/obj.names\nbackup = backup/\n")
 
 
 def yolo_cvat_ultralytics(root):
@@ -255,7 +249,5 @@ def yolo_label_studio(root):
     write(root / "notes.json", json.dumps({"categories": [{"id": 0, "name": "cat"}], "info": {}}))
 
 
-EXPORTS = [
-    writer for name, writer in list(globals().items()) if name.split("_")[0] in ("voc", "coco", "yolo")
-]
+EXPORTS = [writer for name, writer in list(globals().items()) if name.split("_")[0] in ("voc", "coco", "yolo")]
 EXPORTS = [writer for writer in EXPORTS if writer not in (voc_text, yolo_text, coco_document)]

@@ -1,4 +1,5 @@
 import colorsys
+import dataclasses
 
 import numpy as np
 import pytest
@@ -67,17 +68,13 @@ def test_without_augmentation_a_tight_batch_is_the_cached_image(table):
 
 
 def test_rows_do_not_depend_on_parts_workers_or_the_cache(table):
-    settings = AugmentSettings(
-        scale=(0.6, 1.5), mosaic=0.7, mixup=0.5, hue=0.1, transforms=({"name": "Blur"},)
-    )
+    settings = AugmentSettings(scale=(0.6, 1.5), mosaic=0.7, mixup=0.5, hue=0.1, transforms=({"name": "Blur"},))
     whole = render(make_loader(table, settings).load(Request(3, (128, 128))))
     uncached = make_loader(table, settings, budget=0, workers=3)
     for rows in np.array_split(np.arange(8), 3):
         part = render(uncached.load(Request(3, (128, 128)), rows))
         torch.testing.assert_close(part.images, whole.images[rows], atol=1e-3, rtol=0)
-        assert torch.equal(
-            part.targets.boxes[part.targets.valid], whole.targets.boxes[rows][whole.targets.valid[rows]]
-        )
+        assert torch.equal(part.targets.boxes[part.targets.valid], whole.targets.boxes[rows][whole.targets.valid[rows]])
     assert 0 not in uncached.cache
 
 
@@ -113,9 +110,7 @@ def test_a_bad_transform_is_named(table, entry, cause):
 @given(st.tuples(*[st.integers(0, 255)] * 3), st.floats(-0.1, 0.1), st.floats(0.6, 1.5), st.floats(0.6, 1.5))
 def test_hsv_distortion_is_the_textbooks(pixel, shift, saturation, exposure):
     hue, own_saturation, value = colorsys.rgb_to_hsv(*np.divide(pixel, 255))
-    expected = np.clip(
-        colorsys.hsv_to_rgb((hue + shift) % 1, own_saturation * saturation, value * exposure), 0, 1
-    )
+    expected = np.clip(colorsys.hsv_to_rgb((hue + shift) % 1, own_saturation * saturation, value * exposure), 0, 1)
     found = colour.apply_hsv(
         torch.tensor(pixel).float().view(1, 3, 1, 1), torch.tensor([[shift, saturation, exposure]])
     )
@@ -134,3 +129,13 @@ def test_an_epoch_holds_every_image(images, batch_size, epoch, by_shape):
     batches = epoch_batches(sizes, batch_size, 0, epoch, by_shape)
     assert set(batches.flat) == set(range(images))
     assert batches.size < images + batch_size
+
+
+def test_an_image_that_fails_to_decode_is_left_out_but_many_stop_the_run(table):
+    def without(count):
+        files = np.array([*table.files[count:], *["gone.png"] * count])
+        return make_loader(dataclasses.replace(table, files=files), AugmentSettings())
+
+    assert sorted(without(1).load(Request(0, (128, 128))).valid.sum(dim=1).tolist()) == [0] + [2] * 7
+    with pytest.raises(InputError, match="can no longer be read"):
+        without(4).load(Request(0, (128, 128)))

@@ -30,9 +30,7 @@ def quoted(value):
 
 def test_quoted_numbers_and_padded_names(tmp_path):
     document = coco_document(PHOTOS)
-    document["annotations"] = quoted(
-        [record | {"iscrowd": 0, "area": 5} for record in document["annotations"]]
-    )
+    document["annotations"] = quoted([record | {"iscrowd": 0, "area": 5} for record in document["annotations"]])
     document["categories"] = [{"id": str(c["id"]), "name": f" {c['name']}\t"} for c in document["categories"]]
     table = read(tmp_path, document).split("all")
     assert_holds(table, PHOTOS)
@@ -61,9 +59,7 @@ def test_splits_that_number_their_categories_differently(tmp_path):
     assert len(set(data.split(["train", "val"]).image_ids)) == 12
 
 
-@pytest.mark.parametrize(
-    ("used", "expected"), [(False, CLASSES), (True, ("dog (0)", "cat", "dog (2)", CLASSES[2]))]
-)
+@pytest.mark.parametrize(("used", "expected"), [(False, CLASSES), (True, ("dog (0)", "cat", "dog (2)", CLASSES[2]))])
 def test_roboflows_parent_is_a_class_only_if_it_is_used(used, expected, tmp_path):
     document = coco_document(PHOTOS)
     parent = {"id": 0, "name": "dog", "supercategory": "none"}
@@ -146,9 +142,7 @@ def test_the_official_records_are_kept(reference_data, tmp_path):
     records = sorted(document["annotations"], key=lambda record: order[record["image_id"]])
     assert (len(data.train()), len(table), len(data.classes), len(data.problems)) == (80, 158, 80, 0)
     assert table.image_ids[table.box_images].tolist() == [record["image_id"] for record in records]
-    assert np.array(table.category_ids)[table.labels].tolist() == [
-        record["category_id"] for record in records
-    ]
+    assert np.array(table.category_ids)[table.labels].tolist() == [record["category_id"] for record in records]
     assert table.areas.tolist() == [record["area"] for record in records]
     assert table.crowd.tolist() == [record["iscrowd"] for record in records]
     np.testing.assert_allclose(table.boxes[:, 2:] - table.boxes[:, :2], [r["bbox"][2:] for r in records])

@@ -129,11 +129,7 @@ def test_the_annotated_size_decides_on_exif_rotation(annotated, size, kinds, tmp
     Image.new("RGB", (60, 30)).save(tmp_path / "a.jpg", exif=exif)
     write(tmp_path / "a.xml", exports.voc_text(Photo("a", annotated, [(0, 1, 1, 9, 9)])))
     table = (data := opened(tmp_path)).split("all")
-    assert (
-        tuple(table.sizes[0])
-        == size
-        == read_image(table.files[0], ignore_exif=table.ignore_exif[0]).shape[1::-1]
-    )
+    assert tuple(table.sizes[0]) == size == read_image(table.files[0], ignore_exif=table.ignore_exif[0]).shape[1::-1]
     assert list(data.problems.counts) == kinds
 
 

@@ -23,9 +23,7 @@ def add_clutter(root):
     write(root / "split.py", "print('train')\n")
     write(root / "package.json", '{"images": ["logo.png"], "broken')
     write(root / "tools/settings.xml", "<settings><annotations>")
-    write(
-        root / "runs/a/config.yaml", "command: train\nnames: null\ntrain:\n  epochs: 3\ndata:\n  val: val\n"
-    )
+    write(root / "runs/a/config.yaml", "command: train\nnames: null\ntrain:\n  epochs: 3\ndata:\n  val: val\n")
     write(root / "runs/a/detections.json", '[{"image_id": 1, "category_id": 1, "bbox": [1, 2, 3, 4]}]')
     write(root / f"._{PHOTOS[1].stem}.jpg", "resource fork")
     write(root / f"__MACOSX/{PHOTOS[1].stem}.xml", "<annotation>")
@@ -86,9 +84,7 @@ def test_frames_of_many_videos_share_their_names(save, tmp_path):
         save([photo._replace(stem="frame")], folder / "images", folder / "labels")
     table = opened(tmp_path, classes=list(CLASSES)).split("all")
     assert len(set(table.image_ids)) == 12
-    for file, size, count in zip(
-        table.files, table.sizes, table.offsets[1:] - table.offsets[:-1], strict=True
-    ):
+    for file, size, count in zip(table.files, table.sizes, table.offsets[1:] - table.offsets[:-1], strict=True):
         photo = PHOTOS[int(Path(file).parts[-3].removeprefix("video"))]
         assert (tuple(size), count) == (photo.size, len(photo.boxes))
 
@@ -163,7 +159,5 @@ def test_odd_folder_names_on_the_command_line(export, cli, tmp_path):
 
 def test_reading_does_not_import_torch(tmp_path):
     exports.voc_devkit(tmp_path)
-    code = (
-        "import sys; from yolofw.data.dataset import *; open_dataset(DataSettings(root=sys.argv[1])).train()"
-    )
+    code = "import sys; from yolofw.data.dataset import *; open_dataset(DataSettings(root=sys.argv[1])).train()"
     subprocess.run([sys.executable, "-c", f"{code}; assert 'torch' not in sys.modules", tmp_path], check=True)

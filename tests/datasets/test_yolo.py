@@ -88,9 +88,7 @@ def test_any_text_gives_finite_boxes_or_a_message(tmp_path_factory, text):
 
 
 def test_repairs_are_counted_with_their_lines(tmp_path):
-    table, problems = read(
-        tmp_path, "0 1.0 0.5 0.2 0.5\n1 0.5 0.5 0 0.5\n2 0.5 0.5 -0.2 0.5\n0 1.5 0.5 0.2 0.2"
-    )
+    table, problems = read(tmp_path, "0 1.0 0.5 0.2 0.5\n1 0.5 0.5 0 0.5\n2 0.5 0.5 -0.2 0.5\n0 1.5 0.5 0.2 0.2")
     np.testing.assert_allclose(table.boxes, [[90, 10, 100, 30], [40, 10, 60, 30]])
     found = sorted((problem.line, problem.kind) for problem in problems)
     assert found == [(1, "box clipped"), (2, "empty box"), (3, "corners swapped"), (4, "empty box")]
@@ -106,9 +104,7 @@ def test_empty_and_missing_label_files_are_backgrounds_counted_apart(tmp_path):
 
 
 def test_only_the_last_images_folder_is_swapped(tmp_path):
-    exports.save_yolo(
-        PHOTOS, tmp_path / "images/set/images/my-images", tmp_path / "images/set/labels/my-images"
-    )
+    exports.save_yolo(PHOTOS, tmp_path / "images/set/images/my-images", tmp_path / "images/set/labels/my-images")
     assert_holds(opened(tmp_path, classes=list(CLASSES)).split("all"), PHOTOS)
 
 
@@ -123,9 +119,7 @@ def test_yaml_names_stay_text(tmp_path):
 
 
 def test_a_map_of_names_may_have_gaps_and_keypoints_are_skipped(tmp_path):
-    table, _ = read(
-        tmp_path, "7 0.5 0.5 1 1 0.1 0.1 2 0.2 0.2 2", "kpt_shape: [2, 3]\nnames: {7: dog, 1: cat}"
-    )
+    table, _ = read(tmp_path, "7 0.5 0.5 1 1 0.1 0.1 2 0.2 0.2 2", "kpt_shape: [2, 3]\nnames: {7: dog, 1: cat}")
     assert (table.classes, table.category_ids, table.labels.tolist()) == (("cat", "dog"), (1, 7), [1])
     assert table.boxes.tolist() == [[0, 0, 100, 40]]
 

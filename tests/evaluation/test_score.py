@@ -109,9 +109,7 @@ def test_a_zero_is_explained():
 
 def test_a_table_is_ordered_by_image_and_drops_unmapped_classes():
     def detections(*labels):
-        return Detections(
-            np.zeros((len(labels), 4), "f"), np.ones(len(labels), "f"), np.array(labels, int), ()
-        )
+        return Detections(np.zeros((len(labels), 4), "f"), np.ones(len(labels), "f"), np.array(labels, int), ())
 
     table = DetectionTable.from_images({5: detections(0, 1), 1: detections(), 2: detections(2)}, [1, -1, 0])
     assert (table.images.tolist(), table.labels.tolist()) == ([2, 5], [0, 1])

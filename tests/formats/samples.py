@@ -21,9 +21,7 @@ def toy(name):
 
 def composed(backbone, neck, head, input_size=(96, 64), anchors=ANCHORS):
     torch.manual_seed(0)
-    network = Network(
-        compose(backbone, neck, head, input_size=input_size, classes=("a", "b"), anchors=anchors)
-    )
+    network = Network(compose(backbone, neck, head, input_size=input_size, classes=("a", "b"), anchors=anchors))
     for name, tensor in network.state_dict().items():
         if name.endswith(("running_var", "norm.weight")):
             tensor.uniform_(0.7, 1.2)

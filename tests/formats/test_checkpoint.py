@@ -37,9 +37,7 @@ def test_round_trip_draws_no_random_numbers(name, tmp_path):
         st.text(min_size=1, max_size=5),
         st.tuples(
             st.lists(st.integers(0, 3), max_size=3),
-            st.sampled_from(
-                [torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.uint8, torch.bool]
-            ),
+            st.sampled_from([torch.float32, torch.float64, torch.bfloat16, torch.int64, torch.uint8, torch.bool]),
         ),
         max_size=5,
     )
@@ -101,9 +99,7 @@ def test_foreign_and_missing_files(saved):
         load_checkpoint(saved)
 
 
-@pytest.mark.parametrize(
-    ("filters", "message"), [(5, r"layers\.0\.linear\.weight"), (10**11, "the limit is")]
-)
+@pytest.mark.parametrize(("filters", "message"), [(5, r"layers\.0\.linear\.weight"), (10**11, "the limit is")])
 def test_spec_that_its_tensors_do_not_fit(saved, filters, message):
     network = toy("v3_spp")
     layers = (specs.Conv(filters, 3, 2, 1), *network.spec.layers[1:])

@@ -31,9 +31,7 @@ def test_cfg_keeps_what_the_model_knows(tmp_path, name, resize, threshold, scale
     spec = read_cfg(NETS / f"{name}.cfg")
     anchors = tuple((round(width * scale, 3), round(height * scale, 3)) for width, height in spec.anchors)
     ids = tuple(range(5, 5 + len(spec.classes)))
-    spec = replace(
-        spec, anchors=anchors, resize=resize, score_threshold=threshold, category_ids=ids, backbone_layers=3
-    )
+    spec = replace(spec, anchors=anchors, resize=resize, score_threshold=threshold, category_ids=ids, backbone_layers=3)
     (tmp_path / "a.cfg").write_text(format_cfg(spec))
     assert read_cfg(tmp_path / "a.cfg") == spec
 
@@ -43,9 +41,7 @@ def test_v2_anchors_are_written_in_cells():
 
 
 def test_refusals():
-    flat = composed(
-        backbones.darknet_reference, partial(necks.single, filters=8), heads.v1_conv, (64, 64), ()
-    )
+    flat = composed(backbones.darknet_reference, partial(necks.single, filters=8), heads.v1_conv, (64, 64), ())
     with pytest.raises(InputError, match="convolutional YOLOv1 head"):
         format_cfg(flat.spec)
     spec = toy("v3_spp").spec

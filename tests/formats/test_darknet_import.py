@@ -163,9 +163,7 @@ def test_backbone_from_whole_weights_of_other_classes():
     torch.testing.assert_close(network.backbone.state_dict(), source.backbone.state_dict())
 
 
-@pytest.mark.parametrize(
-    ("file", "message"), [("v2_reorg.conv.7", "inside layer"), ("v2_reorg.weights", "layer 1")]
-)
+@pytest.mark.parametrize(("file", "message"), [("v2_reorg.conv.7", "inside layer"), ("v2_reorg.weights", "layer 1")])
 def test_backbone_of_another_network(file, message):
     with pytest.raises(InputError, match=message):
         load_partial(toy("v3_spp"), NETS / file)

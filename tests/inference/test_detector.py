@@ -31,9 +31,7 @@ def test_every_kind_of_image(detector, tmp_path):
     opaque = np.dstack([pixels, np.full(pixels.shape[:2], 255, np.uint8)])
     reversed_view = pixels[..., ::-1].copy()[..., ::-1]
     path = tmp_path / "turned.png"
-    for found in detector(
-        [path, str(path), Image.open(path), Image.fromarray(pixels), opaque, reversed_view]
-    ):
+    for found in detector([path, str(path), Image.open(path), Image.fromarray(pixels), opaque, reversed_view]):
         assert_same_detections(found, detector(pixels))
     assert_same_detections(detector(pixels[..., 0]), detector(pixels[..., [0, 0, 0]]))
     assert detector([]) == []
@@ -63,9 +61,7 @@ def test_boxes_are_clipped_after_nms(detector, resize, expected):
 
 
 def test_settings():
-    changed = yolofw.load(
-        WEIGHTS, input_size=(128, 64), resize="stretch", score_threshold=0, max_detections=7
-    )
+    changed = yolofw.load(WEIGHTS, input_size=(128, 64), resize="stretch", score_threshold=0, max_detections=7)
     assert (changed.spec.input_size, changed.spec.resize, len(changed(picture()))) == (
         (128, 64),
         "stretch",
@@ -93,8 +89,7 @@ def test_sixteen_bits_only_in_wide_layers():
     assert heavy_layers(network.spec) == {8, 10, 12, 13, 14, 21}
     canvas = picture(96, 64)[None]
     exact, fast = (
-        Detector.from_network(network, Thresholds(), "cpu", name).runner(canvas, 0)[0][1]
-        for name in ("fp32", "bf16")
+        Detector.from_network(network, Thresholds(), "cpu", name).runner(canvas, 0)[0][1] for name in ("fp32", "bf16")
     )
     assert fast.dtype == np.float32 and 0 < abs(exact - fast).max() < 0.02
 
@@ -117,17 +112,13 @@ def test_dataset_on_any_number_of_ranks(detector, tmp_path):
         Image.fromarray(picture(128, 64, index)).save(file)
     files[4].write_bytes(b"damaged since the check")
     readable = np.arange(7) != 1
-    table = SimpleNamespace(
-        files=files, sizes=np.tile([128, 64], (7, 1)), ignore_exif=[False] * 7, readable=readable
-    )
+    table = SimpleNamespace(files=files, sizes=np.tile([128, 64], (7, 1)), ignore_exif=[False] * 7, readable=readable)
     alone = detect_dataset(detector, table, batch_size=2)
     assert list(alone) == [0, 2, 3, 5, 6]
     ranks = [SimpleNamespace(rank=rank, world=2, gather=lambda own: [own]) for rank in range(2)]
     shares = [detect_dataset(detector, table, each, batch_size=2) for each in ranks]
     assert [list(share) for share in shares] == [[0, 2, 5, 6], [3]]
-    cached = detect_dataset(
-        detector, table, read=lambda index: resize_image(picture(128, 64, index), (64, 32))
-    )
+    cached = detect_dataset(detector, table, read=lambda index: resize_image(picture(128, 64, index), (64, 32)))
     for index, found in (shares[0] | shares[1]).items():
         np.testing.assert_array_equal(found.boxes, alone[index].boxes)
         assert_same_detections(found, detector(files[index]))

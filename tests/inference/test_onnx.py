@@ -55,9 +55,7 @@ def test_other_input_size(exported):
 
 
 def test_timm_backbone(tmp_path):
-    network = composed(
-        partial(backbones.timm, name="test_resnet"), partial(necks.single, filters=8), heads.v2
-    )
+    network = composed(partial(backbones.timm, name="test_resnet"), partial(necks.single, filters=8), heads.v2)
     save_checkpoint(tmp_path / "a.safetensors", network.spec, network.state_dict())
     export_onnx(load_checkpoint(tmp_path / "a.safetensors"), tmp_path / "a.onnx")
     assert_runs_like(network, tmp_path / "a.onnx")
@@ -68,9 +66,7 @@ def test_nms_outputs_and_metadata(exported):
     session = onnxruntime_session(exported)
     images = np.random.default_rng(1).random((3, 3, 64, 64), np.float32)
     for boxes, scores, *final in zip(*session.run(None, {"images": images}), strict=True):
-        for padded, wanted in zip(
-            final, select_detections(boxes, scores, Thresholds(0.5, 0.45, 200)), strict=True
-        ):
+        for padded, wanted in zip(final, select_detections(boxes, scores, Thresholds(0.5, 0.45, 200)), strict=True):
             assert 0 < len(wanted) < len(padded) == 200 and not padded[len(wanted) :].any()
             np.testing.assert_array_equal(padded[: len(wanted)], wanted)
     metadata = session.get_modelmeta().custom_metadata_map

@@ -54,9 +54,7 @@ def paper_loss(cells, objects, side=4, per_cell=2):
             responsible = None
             if inside:
                 x, y, w, h, label = inside[0]
-                decoded = [
-                    ((column + p[0]) / side, (row + p[1]) / side, p[2] ** 2, p[3] ** 2) for p in predictors
-                ]
+                decoded = [((column + p[0]) / side, (row + p[1]) / side, p[2] ** 2, p[3] ** 2) for p in predictors]
                 ious = [centred_iou(box, (x, y, w, h)) for box in decoded]
                 distances = [math.dist(box, (x, y, w, h)) for box in decoded]
                 responsible = ious.index(max(ious)) if max(ious) > 0 else distances.index(min(distances))
@@ -83,9 +81,7 @@ def test_the_v1_papers_formula_is_twice_our_loss(seed, counts):
     outputs, objects = scene(loss, seed, counts)
     expected = 0.0
     for cells, (corners, labels) in zip(outputs[0].tolist(), objects, strict=True):
-        centred = (
-            torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1) / SIZE
-        )
+        centred = torch.cat([(corners[:, :2] + corners[:, 2:]) / 2, corners[:, 2:] - corners[:, :2]], 1) / SIZE
         expected += paper_loss(
             cells, [(*box, label) for box, label in zip(centred.tolist(), labels.tolist(), strict=True)]
         )
@@ -96,9 +92,7 @@ def test_the_v1_papers_formula_is_twice_our_loss(seed, counts):
 @given(seeds, counts)
 def test_a_batch_is_the_sum_of_its_images(loss, seed, counts):
     outputs, objects = scene(loss, seed, counts)
-    alone = [
-        loss([output[n : n + 1] for output in outputs], pad_targets([own])) for n, own in enumerate(objects)
-    ]
+    alone = [loss([output[n : n + 1] for output in outputs], pad_targets([own])) for n, own in enumerate(objects)]
     together = loss(outputs, pad_targets(objects))
     np.testing.assert_allclose(torch.tensor(together), torch.tensor(alone).sum(dim=0), rtol=1e-5, atol=1e-5)
 
@@ -149,12 +143,9 @@ def test_each_weight_scales_its_own_terms(version):
     plain = YoloLoss(SPECS[version])
     outputs, objects = scene(plain, 1, [5])
     weights = {"coord_weight": 2, "object_weight": 3, "no_object_weight": 4, "class_weight": 5}
-    settings = replace(
-        plain.settings, **{key: getattr(plain.settings, key) * by for key, by in weights.items()}
-    )
+    settings = replace(plain.settings, **{key: getattr(plain.settings, key) * by for key, by in weights.items()})
     before, after = (
-        torch.tensor(loss(outputs, pad_targets(objects)))
-        for loss in (plain, YoloLoss(SPECS[version], settings))
+        torch.tensor(loss(outputs, pad_targets(objects))) for loss in (plain, YoloLoss(SPECS[version], settings))
     )
     np.testing.assert_allclose(after / before, [2, 2, 3, 4, 5], rtol=1e-5)
 
@@ -178,7 +169,5 @@ def test_the_table_from_blog_posts_is_reachable_by_overrides():
         "loss.no_object_weight=5",
         "loss.confidence=thresholded",
     ]
-    expected = replace(
-        PUBLISHED[1], coord_weight=1, object_weight=0.5, no_object_weight=5, confidence="thresholded"
-    )
+    expected = replace(PUBLISHED[1], coord_weight=1, object_weight=0.5, no_object_weight=5, confidence="thresholded")
     assert loss_settings(composed("train", *typed), configured(*typed)) == expected

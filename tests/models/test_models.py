@@ -73,9 +73,7 @@ def test_each_model_has_its_published_loss(model):
     assert loss_settings(composed("train", f"model={model}"), spec) == PUBLISHED[spec.version]
 
 
-@pytest.mark.parametrize(
-    "path", sorted(CONFIG_FOLDER.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}={p.stem}"
-)
+@pytest.mark.parametrize("path", sorted(CONFIG_FOLDER.glob("*/*.yaml")), ids=lambda p: f"{p.parent.name}={p.stem}")
 def test_every_config_composes(path):
     from omegaconf import OmegaConf
 
@@ -117,9 +115,7 @@ def test_narrow_batch_norm_has_pytorchs_gradients(channels):
     ],
 )
 def test_timm_families_run_under_any_head(name, model, size):
-    spec = configured(
-        f"model={model}", "backbone=timm", f"backbone.name={name}", f"input_size={size}", classes=2
-    )
+    spec = configured(f"model={model}", "backbone=timm", f"backbone.name={name}", f"input_size={size}", classes=2)
     coder = make_coder(spec)
     outputs = Network(spec)(torch.rand(2, 3, size, size))
     assert [output.shape for output in outputs] == [blank.shape for blank in coder.blank_outputs(2)]

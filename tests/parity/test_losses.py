@@ -28,9 +28,7 @@ CFG_KEYS = {
 def spec_of(recorded):
     classes, grids = recorded["classes"], recorded["grids"]
     if recorded["version"] == 1:
-        head = specs.Detection(
-            recorded["side"], recorded["num"], bool(recorded["sqrt"]), bool(recorded["softmax"])
-        )
+        head = specs.Detection(recorded["side"], recorded["num"], bool(recorded["sqrt"]), bool(recorded["softmax"]))
         return head_only_spec([head], grids, (64 * recorded["side"],) * 2, classes)
     size = (recorded["input_w"], recorded["input_h"])
     anchors = np.array(recorded["anchors"], dtype=float)
@@ -70,9 +68,7 @@ def test_gradient_is_darknets(path):
     targets = pad_targets([(corners[own], rows[own, 1].long()) for own in per_image])
 
     loss = YoloLoss(spec, settings_of(recorded))
-    outputs = [
-        HeadLayout(head, len(spec.classes))(raw) for head, raw in zip(spec.heads.values(), raws, strict=True)
-    ]
+    outputs = [HeadLayout(head, len(spec.classes))(raw) for head, raw in zip(spec.heads.values(), raws, strict=True)]
     loss(outputs, targets, prior=loss.uses_prior(recorded.get("seen", 0))).total.backward()
 
     for level, raw in enumerate(raws):

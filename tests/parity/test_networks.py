@@ -87,9 +87,7 @@ def test_final_detections(case):
     placement = Placement.centred(source, input_size, settings["resize"])
     # Darknet pastes at a whole pixel but maps back from the unrounded half; yolofw undoes its own paste.
     darknet_slip = np.subtract(input_size, placement.fitted) % 2 / 2
-    found = np.column_stack(
-        [labels, scores, centre_form(placement.to_source(boxes - np.tile(darknet_slip, 2)))]
-    )
+    found = np.column_stack([labels, scores, centre_form(placement.to_source(boxes - np.tile(darknet_slip, 2)))])
     found, expected = (rows[np.lexsort((-rows[:, 1], rows[:, 0]))] for rows in (found, arrays["detections"]))
     np.testing.assert_allclose(found[:, :2], expected[:, :2], **CLOSE)
     np.testing.assert_allclose(found[:, 2:], expected[:, 2:], rtol=1e-3, atol=0.1)

@@ -58,9 +58,7 @@ def test_same_boxes(model, tmp_path):
 
 
 def decode(network, images):
-    boxes, objectness, classes = (
-        part[0] for part in make_coder(network.spec).decode(network.folded()(images))
-    )
+    boxes, objectness, classes = (part[0] for part in make_coder(network.spec).decode(network.folded()(images)))
     return (
         torch.cat([centres(boxes), sizes(boxes)], dim=1),
         objectness,

@@ -26,9 +26,7 @@ def test_raw_outputs(reference_data, name):
     outputs = network.folded()(torch.from_numpy(image).permute(2, 0, 1)[None] / 255)
     expected = np.load(folder / f"reference/{name}.heads.npz")
     for head, output in zip(network.spec.heads, outputs, strict=True):
-        np.testing.assert_allclose(
-            output.flatten(3).permute(0, 3, 1, 2), expected[f"layer_{head - 1}"], atol=1e-3
-        )
+        np.testing.assert_allclose(output.flatten(3).permute(0, 3, 1, 2), expected[f"layer_{head - 1}"], atol=1e-3)
 
 
 def test_score_with_default_resize_and_precision(reference_data, cli):
@@ -36,10 +34,7 @@ def test_score_with_default_resize_and_precision(reference_data, cli):
     with tarfile.open(reference_data / "coco-sample/coco2017-sample.tar") as archive:
         archive.extractall(filter="data")
     model = [f"weights={folder / name}.weights", f"names={folder / 'coco.names'}"]
-    assert (
-        cli("eval", *model, "data.root=coco", "data.val=val2017", "score_threshold=0.005", "output=out")[0]
-        == 0
-    )
+    assert cli("eval", *model, "data.root=coco", "data.val=val2017", "score_threshold=0.005", "output=out")[0] == 0
     found = json.loads(Path("out/result.json").read_text())["metrics"]
     expected = json.loads((folder / "reference/results.json").read_text())[name]
     for key in ("AP", "AP50", "AP75"):

@@ -24,7 +24,5 @@ def test_captions_stay_inside(size):
 def test_non_latin_names_are_told_apart():
     if not drawing._installed_fonts():
         pytest.skip("no system font is installed")
-    first, second = (
-        draw_boxes(BLACK, np.float32([[5, 50, 90, 90]]), np.array([0]), [name]) for name in ("кот", "пёс")
-    )
+    first, second = (draw_boxes(BLACK, np.float32([[5, 50, 90, 90]]), np.array([0]), [name]) for name in ("кот", "пёс"))
     assert (first != second).any()

@@ -41,9 +41,7 @@ def scene(classes):
     """Every class has an object; each is found, found as the next class, or missed."""
     labels = range(len(classes))
     objects = sorted((label % 3, label, label, 10, label + 40, 60) for label in labels)
-    guesses = [
-        (image, (label + image) % len(classes), *box, 0.9) for image, label, *box in objects if image < 2
-    ]
+    guesses = [(image, (label + image) % len(classes), *box, 0.9) for image, label, *box in objects if image < 2]
     return truth(objects, classes), found([*guesses, (1, 0, 150, 150, 190, 190, 0.95)])
 
 
@@ -56,9 +54,7 @@ def assert_self_contained(page):
 @pytest.mark.parametrize("classes", [("one",), AWKWARD_NAMES, tuple(f"class {n}." for n in range(120))])
 def test_names_stay_text(tmp_path, classes, protocol):
     annotations, table = scene(classes)
-    write_training_report(
-        tmp_path, HISTORY, "root: <b>", annotations, table, score(annotations, table, protocol)
-    )
+    write_training_report(tmp_path, HISTORY, "root: <b>", annotations, table, score(annotations, table, protocol))
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert_self_contained(page)
     assert all(text in page.text for text in (*classes, "root: <b>", "No-object loss", "Worst images"))
@@ -90,18 +86,14 @@ def test_a_chart_places_points_between_its_ticks_and_skips_gaps():
 def open_in_chromium(report, scratch):
     """The rendered page, its console messages, and the addresses that it asked the network for."""
     flags = ["headless", "dump-dom", "no-first-run", "enable-logging=stderr", f"user-data-dir={scratch}"]
-    flags += [
-        f"disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")
-    ]
+    flags += [f"disable-{part}" for part in ("gpu", "quic", "background-networking", "component-update", "sync")]
     # No name resolves, so that the browser's own services contact nobody either.
     flags += [f"log-net-log={scratch}.json", "host-resolver-rules=MAP * ~NOTFOUND"]
     if hasattr(os, "geteuid") and os.geteuid() == 0:
         flags.append("no-sandbox")
     command = [shutil.which("chromium"), *(f"--{flag}" for flag in flags), report.as_uri()]
     done = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=120, check=True)
-    events = [
-        event.get("params", {}) for event in json.loads(scratch.with_suffix(".json").read_bytes())["events"]
-    ]
+    events = [event.get("params", {}) for event in json.loads(scratch.with_suffix(".json").read_bytes())["events"]]
     requests = [event["url"] for event in events if event.get("initiator") in ("null", "file://")]
     return Page(done.stdout), [line for line in done.stderr.splitlines() if ":CONSOLE" in line], requests
 
@@ -117,16 +109,12 @@ def test_every_report_opens_in_chromium_without_errors_or_requests(cli, tmp_path
         (tmp_path / name).mkdir()
     write_training_report(tmp_path / "train", HISTORY, "", annotations, table, score(annotations, table))
     for name in ("inspect", "anchors", "eval", "train"):
-        page, messages, requests = open_in_chromium(
-            tmp_path / name / "report.html", tmp_path / f"{name}-profile"
-        )
+        page, messages, requests = open_in_chromium(tmp_path / name / "report.html", tmp_path / f"{name}-profile")
         assert (messages, requests) == ([], [])
         assert "svg" in page.tags and (name == "anchors" or AWKWARD_NAMES[0] in page.text)
         assert_self_contained(page)
 
     # The same watch does notice both faults.
-    (tmp_path / "faulty/report.html").write_text(
-        '<svg><path d="nan"/></svg><img src="http://page.invalid/a">'
-    )
+    (tmp_path / "faulty/report.html").write_text('<svg><path d="nan"/></svg><img src="http://page.invalid/a">')
     _, messages, requests = open_in_chromium(tmp_path / "faulty/report.html", tmp_path / "faulty-profile")
     assert messages and requests == ["http://page.invalid/a"]

@@ -151,16 +151,12 @@ def test_an_isolated_bad_step_is_skipped(cli, shapes, at_step):
     at_step({2}, poison)
     status, printed = cli("train", *small_run(shapes), "train.epochs=2", "output=run")
     assert status == 0 and "1 of 8 steps were skipped" in printed
-    assert all(
-        tensor.isfinite().all() for tensor in load_checkpoint("run/last.safetensors").state_dict().values()
-    )
+    assert all(tensor.isfinite().all() for tensor in load_checkpoint("run/last.safetensors").state_dict().values())
 
 
 def test_lasting_divergence_stops_and_keeps_the_good_state(cli, tmp_path, shapes, at_step):
     at_step(range(4, 99), poison)
-    status, printed = cli(
-        "train", *small_run(shapes), "train.epochs=9", "train.save_every=1e-6", "output=run"
-    )
+    status, printed = cli("train", *small_run(shapes), "train.epochs=9", "train.save_every=1e-6", "output=run")
     assert status == 1 and "diverged" in printed and "no_object" in printed and "train_00" in printed
     assert state.load_state(tmp_path / "run")[0].position.step == 4
 

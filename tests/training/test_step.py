@@ -28,16 +28,12 @@ TINY = {1: "model=yolov1-tiny head=v1-conv", 2: "model=yolov2-tiny neck.filters=
 def make_learner(version, preset=PUBLISHED, settings=SETTINGS, device="cpu", precision=torch.float32):
     torch.manual_seed(0)
     spec = configured(*TINY[version].split(), "input_size=128", classes=3)
-    return Learner(
-        Network(spec), YoloLoss(spec, preset[version]), settings, Ranks(torch.device(device)), precision
-    )
+    return Learner(Network(spec), YoloLoss(spec, preset[version]), settings, Ranks(torch.device(device)), precision)
 
 
 def batch(side=128, objects=8):
     corners = torch.rand(objects, 2) * side / 2
-    targets = pad_targets(
-        [(torch.cat([corners, corners + 20], dim=1), torch.zeros(objects, dtype=torch.long))] * 2
-    )
+    targets = pad_targets([(torch.cat([corners, corners + 20], dim=1), torch.zeros(objects, dtype=torch.long))] * 2)
     return Batch(torch.rand(2, 3, side, side).contiguous(memory_format=torch.channels_last), targets)
 
 
@@ -47,9 +43,7 @@ def test_augmentation_network_and_loss_need_no_values(shapes, version, preset):
     """The meta device has shapes and no data, so any synchronisation or data-dependent shape fails on it."""
     spec = configured(*TINY[version].split(), "input_size=128", classes=3)
     augment = AugmentSettings(mosaic=1, mixup=1, colour_space="hsv" if preset is PUBLISHED else "linear")
-    loader = make_loader(
-        spec, open_dataset(DataSettings(root=str(shapes))).train(), SETTINGS, augment, 0, Ranks()
-    )
+    loader = make_loader(spec, open_dataset(DataSettings(root=str(shapes))).train(), SETTINGS, augment, 0, Ranks())
     with torch.device("meta"):
         network = Network(spec)
     images, targets = render(loader.load(Request(0, (128, 128))).to(torch.device("meta")))
@@ -77,9 +71,7 @@ def test_the_step_compiles_whole_and_once_for_all_box_counts_and_sizes(version, 
     torch._dynamo.reset()
     graphs = []
     learner, reference = make_learner(version, preset), make_learner(version, preset)
-    compile_step(
-        learner, False, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward
-    )
+    compile_step(learner, False, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
     for one in (batch(256, 8), batch(320, 16), batch(192, 40)):
         torch.testing.assert_close(learner.accumulate([one]), reference.accumulate([one]))
     assert len(graphs) == 2  # the network and the loss
@@ -87,23 +79,17 @@ def test_the_step_compiles_whole_and_once_for_all_box_counts_and_sizes(version, 
 
 @pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
 def test_a_step_that_is_not_finite_changes_nothing(optimizer):
-    learner = make_learner(
-        2, settings=TrainSettings(batch_size=2, lr=1e-3, backbone_lr=1, optimizer=optimizer)
-    )
+    learner = make_learner(2, settings=TrainSettings(batch_size=2, lr=1e-3, backbone_lr=1, optimizer=optimizer))
     before, poisoned = copy.deepcopy(learner.tensors()), batch()
     poisoned.images[0, 0, 0, 0] = torch.nan
     assert learner.update([poisoned], 0, 1.0, 0)[-1] == 1
-    assert all(
-        torch.equal(now, before[name]) for name, now in learner.tensors().items() if now.is_floating_point()
-    )
+    assert all(torch.equal(now, before[name]) for name, now in learner.tensors().items() if now.is_floating_point())
     assert learner.update([batch()], 1, 1.0, 0)[-1] == 0
     assert all(tensor.isfinite().all() for tensor in learner.tensors().values())
 
 
 def test_darknets_update_is_sgd_on_the_mean_loss_with_decay_on_weights_only():
-    settings = TrainSettings(
-        batch_size=2, optimizer="sgd", lr=1e-2, backbone_lr=1, weight_decay=0.5, clip=None
-    )
+    settings = TrainSettings(batch_size=2, optimizer="sgd", lr=1e-2, backbone_lr=1, weight_decay=0.5, clip=None)
     learner, one = make_learner(3, settings=settings), batch()
     by_hand = copy.deepcopy(learner.network)
     (learner.loss(by_hand(one.images), one.targets).total / 2).backward()
@@ -112,9 +98,7 @@ def test_darknets_update_is_sgd_on_the_mean_loss_with_decay_on_weights_only():
         torch.testing.assert_close(after, before - 1e-2 * (before.grad + 0.5 * before * (before.dim() > 1)))
 
 
-@pytest.mark.parametrize(
-    ("update", "factor"), [(500, 1 / 16), (1000, 1), (39_999, 1), (40_000, 0.1), (60_000, 0.01)]
-)
+@pytest.mark.parametrize(("update", "factor"), [(500, 1 / 16), (1000, 1), (39_999, 1), (40_000, 0.1), (60_000, 0.01)])
 def test_darknets_schedule(update, factor):
     settings = TrainSettings(schedule=StepSchedule(80_200, 1000, (40_000, 60_000), (0.1, 0.1)))
     assert schedule.rate_factor(settings, update / 80_200) == pytest.approx(factor)

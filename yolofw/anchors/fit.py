@@ -89,9 +89,7 @@ def _euclidean_clusters(boxes: SizeHistogram, k: int, seed: int) -> np.ndarray:
     return clusters.fit(boxes.sides.T, sample_weight=boxes.shares).cluster_centers_
 
 
-def _local_maxima(
-    boxes: SizeHistogram, anchors: np.ndarray, random: np.random.Generator
-) -> Iterator[np.ndarray]:
+def _local_maxima(boxes: SizeHistogram, anchors: np.ndarray, random: np.random.Generator) -> Iterator[np.ndarray]:
     """Ascents from the best anchors so far, with a random half of them seeded afresh each time."""
     best, k = _ascend(boxes, anchors), len(anchors)
     yield best

@@ -70,18 +70,12 @@ def _print_comparison(sizes: np.ndarray, anchors: np.ndarray, settings: FitSetti
         rivals[f"the model's {len(settings.published)} published"] = np.array(settings.published)
     if settings.refine:
         with unlogged():
-            rivals[clustering] = fit_anchors(
-                sizes, len(anchors), distance=settings.distance, refine=False, seed=seed
-            )
+            rivals[clustering] = fit_anchors(sizes, len(anchors), distance=settings.distance, refine=False, seed=seed)
     rivals["refined on mean IoU" if settings.refine else clustering] = anchors
-    rows = (
-        [name, *(f"{value:.4f}" for value in anchor_quality(sizes, each))] for name, each in rivals.items()
-    )
+    rows = ([name, *(f"{value:.4f}" for value in anchor_quality(sizes, each))] for name, each in rivals.items())
     print_table(["anchors", "mean IoU", f"recall at IoU {RECALL_IOU}"], rows)
 
 
 def _print_next_step(folder: Path) -> None:
     log.info("Results are in %s; open report.html there.", folder)
-    log.info(
-        "To use them, add this to yolofw train: anchors.file=%s", shlex.quote(str(folder / "anchors.yaml"))
-    )
+    log.info("To use them, add this to yolofw train: anchors.file=%s", shlex.quote(str(folder / "anchors.yaml")))

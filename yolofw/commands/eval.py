@@ -48,9 +48,7 @@ def print_metrics(annotations: Annotations, table: DetectionTable, metrics: Metr
         for name in metrics.per_class
     )
     print_table(["class", "objects", *columns], rows)
-    shown = [
-        f"{name} {'-' if value is None else f'{value:.4f}'}" for name, value in metrics.statistics.items()
-    ]
+    shown = [f"{name} {'-' if value is None else f'{value:.4f}'}" for name, value in metrics.statistics.items()]
     for start in range(0, len(shown), 6):
         log.info("  ".join(shown[start : start + 6]))
     log.info("mAP %.6f by the %s protocol, on %d images", metrics.map, metrics.protocol, len(annotations))
@@ -110,9 +108,7 @@ def _finish(
     elif protocol != "coco" and not (given and given.is_dir()):
         split = config.data.val if isinstance(config.data.val, str) else "val"
         write_voc_results(folder / "voc_results", split.rpartition("/")[2], annotations, table)
-    subject = (
-        f"{given or settings.weights} on {config.data.annotations or config.data.root or 'the demo data'}"
-    )
+    subject = f"{given or settings.weights} on {config.data.annotations or config.data.root or 'the demo data'}"
     write_evaluation_report(folder, subject, annotations, table, metrics)
     log.info("Results are in %s; open report.html there.", folder)
     return metrics.map

@@ -76,10 +76,7 @@ def overview() -> str:
 
 def command_help(command: str) -> str:
     groups = "".join(
-        fill(
-            ", ".join(choices(group)), 110, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14
-        )
-        + "\n"
+        fill(", ".join(choices(group)), 110, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14) + "\n"
         for group in _GROUPS.get(command, ())
     )
     return (

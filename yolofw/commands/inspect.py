@@ -52,9 +52,7 @@ def run(config: DictConfig) -> None:
     log.info("Results and pictures are in %s; open report.html there.", folder)
 
 
-def _read_splits(
-    settings: DataSettings, seed: int, need_images: bool
-) -> tuple[Dataset, dict[str, Annotations]]:
+def _read_splits(settings: DataSettings, seed: int, need_images: bool) -> tuple[Dataset, dict[str, Annotations]]:
     with unlogged():  # the problems are listed together, later
         dataset = open_dataset(settings, seed=seed, need_images=need_images)
         tables = {name: dataset.split(name) for name in dataset.split_names}
@@ -65,19 +63,10 @@ def _read_splits(
 def _listed_twice(tables: dict[str, Annotations]) -> list[Problem]:
     """Files that both train and val name. `Dataset.train` finds the copies under other names."""
     train, val = (
-        {
-            file
-            for name, table in tables.items()
-            if role(name) == wanted
-            for file in table.files.tolist()
-            if file
-        }
+        {file for name, table in tables.items() if role(name) == wanted for file in table.files.tolist() if file}
         for wanted in ("train", "val")
     )
-    return [
-        Problem("also in validation", file, None, "both train and val list it")
-        for file in sorted(train & val)
-    ]
+    return [Problem("also in validation", file, None, "both train and val list it") for file in sorted(train & val)]
 
 
 def _training_images(dataset: Dataset, tables: dict[str, Annotations]) -> Annotations:
@@ -103,8 +92,7 @@ def _print_splits(splits: dict[str, dict[str, Any]]) -> None:
 def _print_classes(splits: dict[str, dict[str, Any]], classes: tuple[str, ...]) -> None:
     shown = sorted(splits, key=lambda name: role(name) not in ("train", "val"))[:_PRINTED_SPLITS]
     rows = (
-        [name, *(f"{splits[split]['per_class'][name]:,}" for split in shown)]
-        for name in classes[:_PRINTED_CLASSES]
+        [name, *(f"{splits[split]['per_class'][name]:,}" for split in shown)] for name in classes[:_PRINTED_CLASSES]
     )
     log.info("")
     print_table(["class", *shown], rows)

@@ -46,9 +46,7 @@ def view_through_model(config: DictConfig, train: Annotations, seed: int) -> Mod
     name, (width, height) = config.weights or config.cfg or config.model.name, spec.input_size
     return ModelView(
         summary=f"For {name} at {width}x{height} ({spec.resize}), of {len(sample.boxes):,} training objects:",
-        obstacles=[
-            (causes[cause], f"{share:.2%}", _remedy(cause, share, tried)) for cause, share in shares.items()
-        ],
+        obstacles=[(causes[cause], f"{share:.2%}", _remedy(cause, share, tried)) for cause, share in shares.items()],
         sizes=assigned.boxes[:, 2:] - assigned.boxes[:, :2],
         anchors=np.reshape(spec.anchors if spec.version > 1 else (), (-1, 2)),
         pictures=drawn,
@@ -80,9 +78,7 @@ def _try_settings(
             changed = copy.deepcopy(config)
             changed.merge_with_dotlist(setting.split())
             spec = configured_spec(changed, train, loaded)
-            tried[setting] = unlearnable_shares(
-                assign_objects(sample, spec, configured_loss(changed, spec)), spec
-            )
+            tried[setting] = unlearnable_shares(assign_objects(sample, spec, configured_loss(changed, spec)), spec)
     return tried
 
 

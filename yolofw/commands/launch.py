@@ -58,9 +58,7 @@ def run_job(config: DictConfig) -> float | None:
     """One run, or one job of a sweep, which may be in another process. Returns the score, if there is one."""
     keep_freed_memory()
     show_log(quiet=os.environ.get("RANK", "0") != "0")
-    known = _SECTIONS.union(
-        *(OmegaConf.load(CONFIG_FOLDER / f"{name}.yaml") for name in ("base", config.command))
-    )
+    known = _SECTIONS.union(*(OmegaConf.load(CONFIG_FOLDER / f"{name}.yaml") for name in ("base", config.command)))
     for key in set(config) - known:
         raise InputError(f"{config.command} has no key {key!s}.{suggest(str(key), known)}")
     try:

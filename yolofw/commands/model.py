@@ -74,9 +74,7 @@ def configured_spec(config: DictConfig, train: Annotations, loaded: Network | No
             spec = replace(_composed(config, train.classes, len(anchors)), anchors=anchors)
     check_input_size(spec.input_size, size_step(spec))
     infer_shapes(spec)
-    stated = {
-        key: value for key, value in asdict(loss_settings(config, spec)).items() if key in _STATED_IN_CFG
-    }
+    stated = {key: value for key, value in asdict(loss_settings(config, spec)).items() if key in _STATED_IN_CFG}
     return replace(spec, category_ids=tuple(train.category_ids), loss=stated, score_threshold=None)
 
 
@@ -89,9 +87,7 @@ def loss_settings(config: DictConfig, spec: ModelSpec) -> LossSettings:
         )
     return _loss_values(
         config,
-        asdict(IMPROVED[spec.version])
-        if choice.preset == "improved"
-        else asdict(PUBLISHED[spec.version]) | spec.loss,
+        asdict(IMPROVED[spec.version]) if choice.preset == "improved" else asdict(PUBLISHED[spec.version]) | spec.loss,
     )
 
 
@@ -132,9 +128,7 @@ def _composed(config: DictConfig, classes: tuple[str, ...], anchors: int) -> Mod
         return msgspec.convert(msgspec.to_builtins(spec), ModelSpec)  # the specs state their own ranges
     except (InputError, msgspec.ValidationError) as error:
         names = [part.func.__name__ for part in (backbone, neck, head)]
-        raise InputError(
-            "Cannot build backbone {}, neck {} and head {}: ".format(*names) + str(error)
-        ) from None
+        raise InputError("Cannot build backbone {}, neck {} and head {}: ".format(*names) + str(error)) from None
 
 
 def _part(config: DictConfig, section: str) -> "partial[Any]":
@@ -191,14 +185,10 @@ def _choose_anchors(
     elif settings.source == "published" or (settings.source == "auto" and keep):
         anchors, origin = np.array(own or settings.published or ()), "the model's own" if own else "published"
         if not own and len(anchors) != len(spec.anchors):
-            raise InputError(
-                f"{config.model.name} has {len(anchors)} published anchors, not anchors.k={settings.k}."
-            )
+            raise InputError(f"{config.model.name} has {len(anchors)} published anchors, not anchors.k={settings.k}.")
     else:
         count = settings.k or len(spec.anchors)
-        anchors = fit_anchors(
-            sizes, count, distance=settings.distance, refine=settings.refine, seed=config.seed
-        )
+        anchors = fit_anchors(sizes, count, distance=settings.distance, refine=settings.refine, seed=config.seed)
         origin = "fitted to the data"
     log.info("Anchors: %d, %s; mean IoU %.3f", len(anchors), origin, anchor_quality(sizes, anchors).mean_iou)
     return tuple((float(width), float(height)) for width, height in anchors)

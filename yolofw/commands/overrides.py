@@ -55,7 +55,7 @@ def _prepare_one(override: str, sweep: bool) -> str:
     name = key.lstrip("+")
     if value == "null" or not value:
         return override
-    if name in PATH_KEYS:
+    if name in PATH_KEYS or (name == "data.classes" and not value.startswith("[")):
         paths = value.split(",") if sweep and not Path(value).exists() else [value]
         home_expanded = (str(Path(path).expanduser()) if path.startswith("~/") else path for path in paths)
         return f"{key}={','.join(map(quote, home_expanded))}"

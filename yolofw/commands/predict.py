@@ -36,9 +36,7 @@ def run(config: DictConfig) -> None:
 
     def report(source: Source, message: str) -> None:
         # A file's name can hold bytes that are not text.
-        name, message = (
-            str(part).encode(errors="backslashreplace").decode() for part in (source.origin, message)
-        )
+        name, message = (str(part).encode(errors="backslashreplace").decode() for part in (source.origin, message))
         unreadable.append(name)
         log.warning("%s", message)
 

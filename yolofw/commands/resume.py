@@ -20,7 +20,8 @@ _LAUNCH_FILE = ".launch.json"
 _LENGTH_KEYS = ("train.epochs", "train.steps", "train.time")
 _CHANGEABLE = (
     *_LENGTH_KEYS, "train.patience", "train.accumulate", "train.val_every", "train.save_every", "train.workers",
-    "train.cache_gb", "train.compile", "train.sync_bn", "train.lr", "data.root", "data.annotations", "device", "precision",
+    "train.cache_gb", "train.compile", "train.sync_bn", "train.lr", "data.root", "data.annotations",
+    "device", "precision",
 )  # fmt: skip
 _GROUPS = ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment")
 
@@ -29,9 +30,7 @@ def named_run(config: DictConfig) -> Path:
     path = Path(str(config.resume))
     folder = path.parent if path.is_file() else path
     if config.output and Path(str(config.output)).resolve() != folder.resolve():
-        raise InputError(
-            f"A resumed run stays in {folder}. Leave output= out; to branch off, copy the folder first."
-        )
+        raise InputError(f"A resumed run stays in {folder}. Leave output= out; to branch off, copy the folder first.")
     return folder
 
 
@@ -39,11 +38,7 @@ def stored_config(state: RunState, given: DictConfig) -> DictConfig:
     """The run's own config, with those of the user's overrides that may change within a run."""
     stored = OmegaConf.create(_inert(state.config))
     arguments = list(HydraConfig.get().overrides.task)
-    typed = {
-        key: OmegaConf.select(given, key)
-        for key in typed_values(arguments)
-        if key not in ("resume", "output")
-    }
+    typed = {key: OmegaConf.select(given, key) for key in typed_values(arguments) if key not in ("resume", "output")}
     changed = {key: value for key, value in typed.items() if _differs(key, value, stored, state, arguments)}
     if refused := [key for key in changed if key not in _CHANGEABLE]:
         raise InputError(

@@ -41,11 +41,7 @@ def convert(values: dict[str, Any], section: str, kind: type[Settings]) -> Setti
 
 def _allowed_values(kind: type, field: str) -> str:
     def names(annotation: object) -> list[str]:
-        return (
-            [annotation]
-            if isinstance(annotation, str)
-            else [n for a in get_args(annotation) for n in names(a)]
-        )
+        return [annotation] if isinstance(annotation, str) else [n for a in get_args(annotation) for n in names(a)]
 
     found = [name for each in msgspec.structs.fields(kind) if each.name == field for name in names(each.type)]
     return f" The choices: {', '.join(found)}." if found else ""

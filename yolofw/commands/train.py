@@ -60,9 +60,7 @@ class _Data(NamedTuple):
     def digests(self) -> dict[str, str]:
         splits = {"training": self.train, "validation": self.val}
         return {
-            f"{split} {part}": digest
-            for split, table in splits.items()
-            for part, digest in fingerprint(table).items()
+            f"{split} {part}": digest for split, table in splits.items() for part, digest in fingerprint(table).items()
         }
 
 

@@ -34,9 +34,7 @@ def announce(trainer: Trainer, folder: Path) -> None:
     )
     several = f" and {ranks.world - 1} more" if ranks.world > 1 else ""
     log.info("Device: %s%s, precision %s", ranks.device, several, precision_name(trainer.learner.precision))
-    limits = [f"{settings.epochs} epochs"] * bool(settings.epochs) + [f"{settings.steps} steps"] * bool(
-        settings.steps
-    )
+    limits = [f"{settings.epochs} epochs"] * bool(settings.epochs) + [f"{settings.steps} steps"] * bool(settings.steps)
     limits += [f"{settings.time_limit:g} s"] if settings.time_limit else []
     plan = (" or ".join(limits), settings.batch_size, settings.optimizer, settings.lr, folder)
     log.info("Training for %s, batch %d, %s at %g, into %s", *plan)
@@ -79,9 +77,7 @@ def conclude(trainer: Trainer, folder: Path) -> float:
         metrics.map50,
         position.best_epoch,
     )
-    log.info(
-        "Took %.0f s; %.1f images/s. Report: %s", clock.elapsed(), images_per_second, folder / "report.html"
-    )
+    log.info("Took %.0f s; %.1f images/s. Report: %s", clock.elapsed(), images_per_second, folder / "report.html")
     sample = trainer.validator.images.annotations.files[0]
     log.info("Next: %s", shlex.join(["yolofw", "predict", f"weights={path}", f"source={sample}"]))
     return metrics.map
@@ -94,7 +90,5 @@ def _report(trainer: Trainer, folder: Path, best: Validated) -> None:
     if trainer.record:
         threshold = best_f1_threshold(annotations, best.table) or 1
         read = trainer.validator.images.__getitem__
-        board.add_predictions(
-            trainer.record.board, annotations, best.table, threshold, read, trainer.position.step
-        )
+        board.add_predictions(trainer.record.board, annotations, best.table, threshold, read, trainer.position.step)
         board.add_settings(trainer.record.board, trainer.state.config, best.metrics)

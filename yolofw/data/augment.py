@@ -55,6 +55,4 @@ def render(raw: RawBatch) -> Batch:
     images = (colour.apply_linear if raw.colours.dim() == 3 else colour.apply_hsv)(images, raw.colours)
     if raw.pairs is not None and raw.blend is not None:
         images = torch.lerp(images[raw.pairs[:, 0]], images[raw.pairs[:, 1]], raw.blend[:, None, None, None])
-    return Batch(
-        images.contiguous(memory_format=torch.channels_last), Targets(raw.boxes, raw.labels, raw.valid)
-    )
+    return Batch(images.contiguous(memory_format=torch.channels_last), Targets(raw.boxes, raw.labels, raw.valid))

@@ -26,6 +26,7 @@ class ImageCache:
     ) -> None:
         self.annotations, self.exact = annotations, exact
         self.sizes = fitted_sizes(annotations.sizes, input_size, resize)
+        self.boxes = annotations.boxes * np.tile(self.sizes / annotations.sizes, 2)[annotations.box_images]
         self.bytes_left = budget_bytes
         self._images: dict[int, np.ndarray] = {}
         self._lock = threading.Lock()
@@ -40,9 +41,7 @@ class ImageCache:
             return image
         size = tuple(self.sizes[index].tolist())
         file, ignore_exif = self.annotations.files[index], bool(self.annotations.ignore_exif[index])
-        image = resize_image(
-            read_image(file, ignore_exif=ignore_exif, at_least=None if self.exact else size), size
-        )
+        image = resize_image(read_image(file, ignore_exif=ignore_exif, at_least=None if self.exact else size), size)
         with self._lock:
             if image.nbytes <= self.bytes_left and index not in self._images:
                 self.bytes_left -= image.nbytes

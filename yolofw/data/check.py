@@ -20,9 +20,7 @@ _NOMINAL_SIDE = 640  # of an image that cannot be read: its objects count as mis
 
 class Checked(NamedTuple):
     repaired: Annotations
-    for_scoring: (
-        Annotations  # COCO's boxes stay as written, so that scores equal pycocotools' on the same file
-    )
+    for_scoring: Annotations  # COCO's boxes stay as written, so that scores equal pycocotools' on the same file
     names: list[str]  # each image's file name
     keys: list[str]  # equal where two splits mean the same image
     checksums: np.ndarray
@@ -88,9 +86,7 @@ class _BoxReport:
         image, line = self._labels.owners[row], int(self._labels.lines[row])
         source = self._labels.sources[image]
         if self._in_json:
-            return Problem(
-                kind, source, None, f"annotations[{line}] of {self._labels.names[image]} {message}"
-            )
+            return Problem(kind, source, None, f"annotations[{line}] of {self._labels.names[image]} {message}")
         return Problem(kind, source, line or None, f"the box {message}")
 
 
@@ -102,18 +98,14 @@ def _repaired(table: Annotations, labels: Labels, report: _BoxReport) -> Annotat
     keep = (clipped[2] > clipped[0]) & (clipped[3] > clipped[1])
     moved = np.abs(ordered - clipped).max(axis=0) > _ROUNDING_PIXELS
     report.note("empty box", ~keep, "has no area inside the image and is dropped")
-    report.note(
-        "corners swapped", keep & ((x1 > x2) | (y1 > y2)), "ends before it starts; its corners are swapped"
-    )
+    report.note("corners swapped", keep & ((x1 > x2) | (y1 > y2)), "ends before it starts; its corners are swapped")
     report.note("box clipped", keep & moved, "reaches past the edge of the image and is clipped")
     table = replace(table, boxes=np.ascontiguousarray(clipped.T), areas=_areas(labels, clipped.T))
     return table if keep.all() else table.select_boxes(keep)
 
 
 def _areas(labels: Labels, boxes: np.ndarray) -> np.ndarray:
-    return np.where(
-        np.isnan(labels.areas), (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]), labels.areas
-    )
+    return np.where(np.isnan(labels.areas), (boxes[:, 2] - boxes[:, 0]) * (boxes[:, 3] - boxes[:, 1]), labels.areas)
 
 
 def _or_extent_of_boxes(sizes: np.ndarray, labels: Labels) -> np.ndarray:

@@ -93,11 +93,7 @@ def match_classes(
     by_id = {category: label for label, category in enumerate(annotations.category_ids)}
     for position, category in enumerate(model_category_ids or ()):
         label = by_id.get(category, -1)
-        if (
-            labels[position] < 0 <= label
-            and label not in labels
-            and _may_be(model[position], data[label], category)
-        ):
+        if labels[position] < 0 <= label and label not in labels and _may_be(model[position], data[label], category):
             labels[position] = label
     unknown = [data[label] for label in np.setdiff1d(annotations.labels, labels)]
     if unknown or labels.max(initial=-1) < 0:

@@ -39,9 +39,7 @@ def open_dataset(settings: DataSettings, *, seed: int = 0, need_images: bool = T
 class Dataset:
     """Splits are read and checked when they are first asked for; `problems` grows with them."""
 
-    def __init__(
-        self, root: Path, layout: Layout, settings: DataSettings, *, seed: int, need_images: bool
-    ) -> None:
+    def __init__(self, root: Path, layout: Layout, settings: DataSettings, *, seed: int, need_images: bool) -> None:
         self.root, self.format, self.classes = root, layout.format, layout.classes
         self.split_names = tuple(layout.splits)
         self.problems = Problems()
@@ -149,9 +147,7 @@ class Dataset:
             return np.zeros_like(same)
         if self._val_names and same.any():
             names = listed(self._train_names), listed(self._val_names)
-            log.warning(
-                "%d images of %s are also in %s. They are scored on, so not trained on.", same.sum(), *names
-            )
+            log.warning("%d images of %s are also in %s. They are scored on, so not trained on.", same.sum(), *names)
         message = "it is a copy of a validation image, so it is not trained on"
         self.problems.report(
             Problem("also in validation", train.keys[i], None, message) for i in np.flatnonzero(copies)
@@ -167,9 +163,7 @@ class Dataset:
     def _with_images(self, names: list[str]) -> Checked:
         checked = self._check(names)
         if not checked.repaired.readable.any():
-            causes = [
-                problem for problem in checked.problems if problem.kind in ("missing image", "damaged image")
-            ]
+            causes = [problem for problem in checked.problems if problem.kind in ("missing image", "damaged image")]
             raise InputError(
                 f"The split {listed(names)} has no readable image{f' ({causes[0]})' if causes else ''}.\n"
                 f"Images are looked for by name in every folder under {self.root}. "
@@ -186,9 +180,7 @@ class Dataset:
 
 def _copies(train: Checked, val: Checked, scored: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """Which of the `candidates` in `train` have the same bytes as a `scored` image of `val`."""
-    originals = {
-        int(val.checksums[image]): val.keys[image] for image in np.flatnonzero(scored & (val.checksums > 0))
-    }
+    originals = {int(val.checksums[image]): val.keys[image] for image in np.flatnonzero(scored & (val.checksums > 0))}
     copies = candidates & np.isin(train.checksums, list(originals))
     for image in np.flatnonzero(copies):
         copies[image] = filecmp.cmp(train.keys[image], originals[int(train.checksums[image])], shallow=False)

@@ -69,9 +69,7 @@ def _paint(image: np.ndarray, shape: str, box: np.ndarray, random: np.random.Gen
     paint = cv2.cvtColor(np.array([[hsv]], np.uint8), cv2.COLOR_HSV2BGR)[0, 0].tolist()
     left, top, right, bottom = box.tolist()
     if shape == "circle":
-        cv2.circle(
-            image, ((left + right) // 2, (top + bottom) // 2), (right - left) // 2, paint, -1, cv2.LINE_AA
-        )
+        cv2.circle(image, ((left + right) // 2, (top + bottom) // 2), (right - left) // 2, paint, -1, cv2.LINE_AA)
     elif shape == "square":
         cv2.rectangle(image, (left, top), (right, bottom), paint, -1)
     else:
@@ -90,7 +88,5 @@ def _annotation(file_name: str, objects: list[tuple[str, np.ndarray]]) -> Elemen
     for shape, box in objects:
         element = SubElement(root, "object")
         add(element, name=shape, difficult=0)
-        add(
-            SubElement(element, "bndbox"), **dict(zip(("xmin", "ymin", "xmax", "ymax"), box + 1, strict=True))
-        )
+        add(SubElement(element, "bndbox"), **dict(zip(("xmin", "ymin", "xmax", "ymax"), box + 1, strict=True)))
     return ElementTree(root)

@@ -38,9 +38,7 @@ def standard_archives(name: str) -> list[Archive]:
 
     lists = {"2007": "trainval", "2007-test": "test", "2012": "trainval"}
     return [
-        Archive(
-            YEARS[year]["url"], YEARS[year]["md5"], f"VOC{year[:4]}/ImageSets/Main/{split}.txt", "VOCdevkit"
-        )
+        Archive(YEARS[year]["url"], YEARS[year]["md5"], f"VOC{year[:4]}/ImageSets/Main/{split}.txt", "VOCdevkit")
         for year, split in lists.items()
     ]
 
@@ -100,9 +98,7 @@ def _unpack(file: Path, folder: Path) -> None:
         for done, name, content in _members(file):
             path = PureWindowsPath(name)  # knows both kinds of separator, and drives
             if content is None or path.anchor or ".." in path.parts:
-                raise InputError(
-                    f"{file} holds {name}, which is a link or lies outside its folder. It is not used."
-                )
+                raise InputError(f"{file} holds {name}, which is a link or lies outside its folder. It is not used.")
             target = folder.joinpath(*path.parts)
             target.parent.mkdir(parents=True, exist_ok=True)
             with content, target.open("wb") as output:
@@ -115,9 +111,7 @@ def _members(file: Path) -> Iterator[tuple[float, str, IO[bytes] | None]]:
     if file.suffix == ".zip":
         with zipfile.ZipFile(file) as zipped:
             entries = [entry for entry in zipped.infolist() if not entry.is_dir()]
-            yield from (
-                (at / len(entries), entry.filename, zipped.open(entry)) for at, entry in enumerate(entries)
-            )
+            yield from ((at / len(entries), entry.filename, zipped.open(entry)) for at, entry in enumerate(entries))
         return
     with tarfile.open(file) as tar:
         members = [member for member in tar if not member.isdir()]

@@ -71,9 +71,7 @@ def _probe(files: list[str]) -> _Probes:
     probes = _Probes(np.zeros((len(files), 4), dtype=np.int64), {})
     tasks = [files[start : start + _FILES_PER_TASK] for start in range(0, len(files), _FILES_PER_TASK)]
     with progress_bar("Checking images") as update, ThreadPoolExecutor(_THREADS) as pool:
-        results = (
-            result for task in pool.map(lambda task: list(map(_try_probe, task)), tasks) for result in task
-        )
+        results = (result for task in pool.map(lambda task: list(map(_try_probe, task)), tasks) for result in task)
         for position, result in enumerate(results):
             if isinstance(result, ImageFacts):
                 probes.facts[position] = (*result.size, result.turned, result.checksum)

@@ -47,9 +47,7 @@ def draw(random: np.random.Generator, count: int, settings: AugmentSettings, mos
     )
 
 
-def place(
-    draws: Draws, sizes: np.ndarray, fitted: np.ndarray, canvas: Size, settings: AugmentSettings
-) -> Tiles:
+def place(draws: Draws, sizes: np.ndarray, fitted: np.ndarray, canvas: Size, settings: AugmentSettings) -> Tiles:
     """`sizes` (N, 4, 2) are those of each tile's source, and `fitted` what they would be without augmentation."""
     edges = np.stack(
         [
@@ -84,18 +82,14 @@ def place(
     return Tiles(scales, corners, regions)
 
 
-def move_boxes(
-    boxes: np.ndarray, tiles: Tiles, row: int, tile: int, min_visible: float
-) -> tuple[np.ndarray, np.ndarray]:
-    """A source's boxes on the canvas, clipped to the tile, and which of them are still worth learning."""
-    ends = boxes.reshape(-1, 2, 2) * tiles.scales[row, tile] + tiles.offsets[row, tile]
-    ends = np.sort(ends, axis=1)
-    clipped = ends.clip(tiles.regions[row, tile, :2], tiles.regions[row, tile, 2:])
-    whole, visible = ends[:, 1] - ends[:, 0], clipped[:, 1] - clipped[:, 0]
-    keep = (visible.prod(axis=1) > min_visible * whole.prod(axis=1)) & (
-        visible >= np.minimum(whole, _SMALLEST_SIDE)
-    ).all(axis=1)
-    return clipped.reshape(-1, 4), keep
+def move_boxes(boxes: np.ndarray, tiles: Tiles, min_visible: float) -> tuple[np.ndarray, np.ndarray]:
+    """(M, 4) boxes on the canvas, each clipped to its own tile, and which are still worth learning."""
+    first, second = (corner * tiles.scales + tiles.offsets for corner in (boxes[:, :2], boxes[:, 2:]))
+    ends = np.minimum(first, second), np.maximum(first, second)
+    near, far = (end.clip(tiles.regions[:, :2], tiles.regions[:, 2:]) for end in ends)
+    whole, visible = ends[1] - ends[0], far - near
+    no_sliver = (visible >= np.minimum(whole, _SMALLEST_SIDE)).all(axis=1)
+    return np.hstack([near, far]), no_sliver & (visible.prod(axis=1) > min_visible * whole.prod(axis=1))
 
 
 def sampling_lines(
@@ -112,7 +106,9 @@ def sampling_lines(
             part[..., axis, None].astype(np.float32) for part in (tiles.offsets, tiles.scales, sizes)
         )
         source = (pixels - offsets) / scales
-        line = (source.clip(0.5, lengths - 0.5) + (tops[..., None] if axis else 0)) * (2 / atlas[axis]) - 1
+        line = (source.clip(0.5, lengths - 0.5) + (tops[..., None].astype(np.float32) if axis else 0)) * (
+            2 / atlas[axis]
+        ) - 1
         if not repeat_edges:  # outside its source, a line samples between the atlas's two last, grey, ones
             line = np.where((source < 0) | (source > lengths), 1 - 2 / atlas[axis], line)
         split = tiles.regions[:, 0, 2 + axis, None, None]

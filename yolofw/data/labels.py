@@ -65,12 +65,8 @@ class Labels(msgspec.Struct, frozen=True):
         if len(parts) == 1:
             return parts[0]
         starts = np.cumsum([0] + [len(part.ids) for part in parts[:-1]])
-        lists = {
-            name: [x for part in parts for x in getattr(part, name)] for name in (*_IMAGE_LISTS, "problems")
-        }
-        arrays = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BOX_ARRAYS, "sizes")
-        }
+        lists = {name: [x for part in parts for x in getattr(part, name)] for name in (*_IMAGE_LISTS, "problems")}
+        arrays = {name: np.concatenate([getattr(part, name) for part in parts]) for name in (*_BOX_ARRAYS, "sizes")}
         owners = np.concatenate([part.owners + start for part, start in zip(parts, starts, strict=True)])
         return cls(owners=owners, **(lists | arrays))  # type: ignore[arg-type]
 

@@ -15,25 +15,31 @@ from yolofw.data import colour, geometry
 from yolofw.data.augment import RawBatch
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.cache import ImageCache
+from yolofw.data.collate import Sample, gather_objects, make_atlas, pad_objects
 from yolofw.data.resize import CANVAS_GREY, fitted_sizes
 from yolofw.data.sampler import epoch_batches, steps_per_epoch
 from yolofw.data.transforms import Transforms
+from yolofw.errors import InputError
+from yolofw.runtime.terminal import log
 from yolofw.structures import Resize, Size
 
-_TARGET_PADDING = 8
 _MIXUP_CONCENTRATION = 16  # of a beta distribution: both images stay plainly visible
-
-
-class Sample(NamedTuple):
-    image: np.ndarray
-    boxes: np.ndarray
-    labels: np.ndarray
+_MOST_UNREADABLE = 0.05  # more than this share is a lost disk, not a damaged file
 
 
 class Request(NamedTuple):
     step: int
     input_size: Size
     mixing: bool = True  # whether mosaic and mixup are on
+
+
+class _Choices(NamedTuple):
+    """Drawn for a step's whole batch, so that a row comes out the same however the batch is divided."""
+
+    draws: geometry.Draws
+    colours: np.ndarray  # (N, 3)
+    blend: np.ndarray  # (N,) the share of a row's mixup partner, or 0
+    shuffles: np.ndarray  # (N,) seeds for the order of the objects
 
 
 class Loader:
@@ -58,14 +64,13 @@ class Loader:
     ) -> None:
         self.cache, self.resize, self.settings, self.batch_size = cache, resize, settings, batch_size
         self.seed, self.tight_step, self.pin = seed, tight_step, pin
-        self._extreme_shapes = _widest_and_tallest(cache.annotations.sizes) if one_canvas else None
         self.steps_per_epoch = steps_per_epoch(len(cache.annotations), batch_size)
-        self._transforms = (
-            Transforms(settings.transforms, settings.min_visible) if settings.transforms else None
-        )
-        self._epoch = lru_cache(2)(
-            partial(epoch_batches, cache.sizes, batch_size, seed, by_shape=bool(tight_step))
-        )
+        aspects = cache.annotations.sizes[:, 0] / cache.annotations.sizes[:, 1]
+        self._extreme_shapes = np.array([aspects.argmax(), aspects.argmin()]) if one_canvas else None
+        self._transforms = Transforms(settings.transforms, settings.min_visible) if settings.transforms else None
+        by_shape = bool(tight_step) and not one_canvas
+        self._epoch = lru_cache(2)(partial(epoch_batches, cache.sizes, batch_size, seed, by_shape=by_shape))
+        self.unreadable: set[int] = set()
         self._readers = ThreadPoolExecutor(max(workers, 1), "yolofw-read")
         self._assemblers = ThreadPoolExecutor(2, "yolofw-batch")
 
@@ -82,76 +87,67 @@ class Loader:
         return self._assemblers.submit(lambda: [self.load(request, rows) for rows in parts])
 
     def load(self, request: Request, rows: np.ndarray | None = None) -> RawBatch:
-        """Choices are drawn for the whole batch, so a row comes out the same however the batch is divided."""
-        settings, images = self.settings, self.images_of(request.step)
+        settings, images, choices = self.settings, self.images_of(request.step), self._choose(request)
         rows = np.arange(len(images)) if rows is None else rows
-        random = np.random.default_rng([self.seed, 1, request.step])
-        draws = geometry.draw(random, len(images), settings, (settings.mosaic or 0) * request.mixing)
-        changes = colour.draw(random, len(images), settings)
-        mixed = random.random(len(images)) < settings.mixup * request.mixing
-        blend = mixed * random.beta(_MIXUP_CONCENTRATION, _MIXUP_CONCENTRATION, len(images))
-
-        partners = np.where(mixed[rows], (rows ^ 1) % len(images), rows)
-        rendered, pairs = _distinct(np.column_stack([rows, partners]))
-        draws = geometry.Draws(*(part[rendered] for part in draws))
+        blend, canvas = choices.blend[rows], self._canvas(images, request.input_size)
+        # Each row blends two rendered images, which are the same without mixup; each of those shows four sources.
+        rendered, pairs = _distinct(np.column_stack([rows, np.where(blend, (rows ^ 1) % len(images), rows)]))
+        draws, colours = (
+            geometry.Draws(*(part[rendered] for part in choices.draws)),
+            choices.colours[rendered],
+        )
         needed, sources = _distinct(draws.sources)
         samples = self._samples(request.step, needed, images[needed])
 
-        atlas, tops = self._atlas(samples)
+        atlas, tops = make_atlas(samples, self.pin)
         sizes = np.array([sample.image.shape[1::-1] for sample in samples])[sources]
-        canvas = self._canvas(images, request.input_size)
-        tiles = geometry.place(
-            draws, sizes, fitted_sizes(sizes, request.input_size, self.resize), canvas, settings
-        )
-        lines = geometry.sampling_lines(
-            tiles, sizes, tops[sources], (atlas.shape[1], atlas.shape[0]), canvas, settings.geometry == "crop"
-        )
-        objects = [self._objects(samples, sources, tiles, sorted(set(pair))) for pair in pairs.tolist()]
-        shuffled = [
-            np.random.default_rng([self.seed, 2, request.step, row]).permutation(own)
-            for row, own in zip(rows.tolist(), objects, strict=True)
-        ]
+        tiles = geometry.place(draws, sizes, fitted_sizes(sizes, request.input_size, self.resize), canvas, settings)
+        atlas_size, repeat_edges = (atlas.shape[1], atlas.shape[0]), settings.geometry == "crop"
+        objects = gather_objects(samples, sources, pairs, tiles, settings.min_visible)
         arrays = (
-            *lines,
+            *geometry.sampling_lines(tiles, sizes, tops[sources], atlas_size, canvas, repeat_edges),
             tiles.regions[:, 0, 2:].astype(np.float32) if (draws.splits < 1).any() else None,
-            colour.linear_matrices(changes[rendered])
-            if settings.colour_space == "linear"
-            else changes[rendered],
-            *((pairs, blend[rows].astype(np.float32)) if mixed[rows].any() else (None, None)),
-            *_pad(shuffled),
+            colour.linear_matrices(colours) if settings.colour_space == "linear" else colours,
+            *((pairs, blend) if blend.any() else (None, None)),
+            *pad_objects(objects, choices.shuffles[rows]),
         )
-        raw = RawBatch._make(
-            [atlas, *(None if array is None else torch.from_numpy(array) for array in arrays)]
-        )
+        raw = RawBatch._make([atlas, *(None if array is None else torch.from_numpy(array) for array in arrays)])
         return raw.pin() if self.pin else raw
 
-    def _samples(self, step: int, rows: np.ndarray, images: np.ndarray) -> list[Sample]:
-        ready = not self._transforms and all(image in self.cache for image in images.tolist())
-        return list(
-            (map if ready else self._readers.map)(partial(self._sample, step), rows.tolist(), images.tolist())
+    def _choose(self, request: Request) -> _Choices:
+        random, count = np.random.default_rng([self.seed, 1, request.step]), self.batch_size
+        mixed = random.random(count) < self.settings.mixup * request.mixing
+        return _Choices(
+            geometry.draw(random, count, self.settings, (self.settings.mosaic or 0) * request.mixing),
+            colour.draw(random, count, self.settings),
+            (mixed * random.beta(_MIXUP_CONCENTRATION, _MIXUP_CONCENTRATION, count)).astype(np.float32),
+            random.integers(2**64, size=count, dtype=np.uint64),
         )
 
+    def _samples(self, step: int, rows: np.ndarray, images: np.ndarray) -> list[Sample]:
+        sample = partial(self._sample, step)
+        if self._transforms or not all(image in self.cache for image in images.tolist()):
+            return list(self._readers.map(sample, rows.tolist(), images.tolist()))
+        return list(map(sample, rows.tolist(), images.tolist()))
+
     def _sample(self, step: int, row: int, image: int) -> Sample:
-        table = self.cache.annotations
-        own, scale = table.rows(image), self.cache.sizes[image] / table.sizes[image]
-        sample = Sample(
-            self.cache[image], (table.boxes[own].reshape(-1, 2) * scale).reshape(-1, 4), table.labels[own]
-        )
+        own = self.cache.annotations.rows(image)
+        try:
+            pixels = self.cache[image]
+        except InputError as error:  # damage within a file shows only when it is decoded
+            self._note_unreadable(image, error)
+            pixels, own = np.full((*self.cache.sizes[image, ::-1], 3), CANVAS_GREY, np.uint8), slice(0)
+        sample = Sample(pixels, self.cache.boxes[own], self.cache.annotations.labels[own])
         if self._transforms:
             return Sample(*self._transforms(*sample, np.random.default_rng([self.seed, 3, step, row])))
         return sample
 
-    def _atlas(self, samples: list[Sample]) -> tuple[torch.Tensor, np.ndarray]:
-        # Each source gets a slot of one size, so a run's atlases have few shapes and reuse their memory.
-        height, width = (max(sample.image.shape[axis] for sample in samples) for axis in (0, 1))
-        atlas = torch.empty(height * len(samples) + 2, width + 2, 3, dtype=torch.uint8, pin_memory=self.pin)
-        pixels, tops = atlas.numpy(), np.arange(len(samples)) * height
-        for top, (image, _, _) in zip(tops, samples, strict=True):
-            pixels[top : top + image.shape[0], : image.shape[1]] = image
-            pixels[top : top + image.shape[0], image.shape[1] :] = CANVAS_GREY
-            pixels[top + image.shape[0] : top + height] = CANVAS_GREY
-        pixels[-2:] = CANVAS_GREY
-        return atlas, tops
+    def _note_unreadable(self, image: int, error: InputError) -> None:
+        if image not in self.unreadable:
+            self.unreadable.add(image)
+            log.warning("%s It is not trained on (%d so far).", error, len(self.unreadable))
+        if len(self.unreadable) > _MOST_UNREADABLE * len(self.cache.sizes) + 1:
+            raise InputError(f"{len(self.unreadable)} training images can no longer be read. The last: {error}")
 
     def _canvas(self, images: np.ndarray, input_size: Size) -> Size:
         if not self.tight_step:
@@ -161,35 +157,8 @@ class Loader:
         width, height = (-(-largest // self.tight_step) * self.tight_step).tolist()
         return width, height
 
-    def _objects(
-        self, samples: list[Sample], sources: np.ndarray, tiles: geometry.Tiles, rows: list[int]
-    ) -> np.ndarray:
-        """(M, 5) corners and label of all that the rendered `rows` show."""
-        found = []
-        for row in rows:
-            tiled = (tiles.regions[row, -1, 2:] > tiles.regions[row, -1, :2]).all()
-            for tile in range(geometry.TILES if tiled else 1):
-                sample = samples[sources[row, tile]]
-                boxes, keep = geometry.move_boxes(sample.boxes, tiles, row, tile, self.settings.min_visible)
-                found.append(np.column_stack([boxes, sample.labels])[keep])
-        return np.concatenate(found)
-
-
-def _widest_and_tallest(sizes: np.ndarray) -> np.ndarray:
-    aspects = sizes[:, 0] / sizes[:, 1]
-    return np.array([aspects.argmax(), aspects.argmin()])
-
 
 def _distinct(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The distinct values, and where each of `values` is among them."""
-    distinct, places = np.unique(values, return_inverse=True)
-    return distinct, places.reshape(values.shape)
-
-
-def _pad(objects: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    counts = np.array([len(own) for own in objects])
-    length = max(-(-counts.max() // _TARGET_PADDING), 1) * _TARGET_PADDING
-    valid = np.arange(length) < counts[:, None]
-    padded = np.zeros((len(objects), length, 5), np.float32)
-    padded[valid] = np.concatenate(objects)
-    return padded[..., :4].copy(), padded[..., 4].astype(np.int64), valid
+    """The distinct ones of some small whole numbers, and where each of `values` is among them."""
+    distinct = np.flatnonzero(np.bincount(values.ravel()))
+    return distinct, distinct.searchsorted(values)

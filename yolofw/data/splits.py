@@ -56,9 +56,7 @@ def _resolve_one(name: str, items: Mapping[str, list[str]]) -> list[str]:
         or (same_role if role(wanted) and len(set(map(_without_year, same_role))) == 1 else [])
     )
     if not found:
-        raise InputError(
-            f"There is no split {name!r}. The data set has: {listed(splits)}.{suggest(name, splits)}"
-        )
+        raise InputError(f"There is no split {name!r}. The data set has: {listed(splits)}.{suggest(name, splits)}")
     return found
 
 

@@ -32,17 +32,13 @@ class Transforms:
         pipeline.set_random_state(generator, random.Random(int(generator.integers(2**62))))
         try:
             result = pipeline(image=image.copy(), bboxes=np.column_stack([boxes, labels]))
-        except (
-            Exception
-        ) as error:  # each transform has its own kinds, such as for a crop larger than the image
+        except Exception as error:  # each transform has its own kinds, such as for a crop larger than the image
             raise InputError(
                 f"augment.transforms failed on a {image.shape[1]}x{image.shape[0]} image: {error}"
             ) from None
         image, rows = result["image"], np.reshape(result["bboxes"], (-1, 5))
         if not isinstance(image, np.ndarray) or image.dtype != np.uint8 or image.shape[2:] != (3,):
-            raise InputError(
-                "augment.transforms must leave 8-bit RGB: remove Normalize, ToFloat and ToTensorV2."
-            )
+            raise InputError("augment.transforms must leave 8-bit RGB: remove Normalize, ToFloat and ToTensorV2.")
         return image, rows[:, :4], rows[:, 4].round().astype(np.int64)
 
     def _pipeline(self) -> Any:
@@ -52,9 +48,7 @@ class Transforms:
             )
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", message="Got processor for bboxes")
-                self._per_thread.pipeline = self._library.Compose(
-                    list(map(self._build, self._entries)), boxes
-                )
+                self._per_thread.pipeline = self._library.Compose(list(map(self._build, self._entries)), boxes)
         return self._per_thread.pipeline
 
     def _build(self, entry: dict[str, Any]) -> Any:
@@ -65,9 +59,7 @@ class Transforms:
             if isinstance(kind, type) and issubclass(kind, bases)
         }
         arguments = dict(entry)
-        name = str(arguments.pop("name", None) or arguments.pop("_target_", "")).removeprefix(
-            "albumentations."
-        )
+        name = str(arguments.pop("name", None) or arguments.pop("_target_", "")).removeprefix("albumentations.")
         if name not in known:
             raise InputError(
                 f"augment.transforms: albumentations has no transform named {name!r}.{suggest(name, known)} "

@@ -104,12 +104,8 @@ def _walk(root: str) -> Iterator[tuple[str, list[str]]]:
         files, folders = _list(folder)
         entries_seen += len(files) + len(folders)
         if entries_seen > limits.FILES:
-            raise InputError(
-                f"{root} holds over {limits.FILES:,} files. Set data.root to the data set itself."
-            )
-        waiting.extend(
-            (folder + os.sep + name, (*above, real)) for name in folders if name not in _NEVER_DATA
-        )
+            raise InputError(f"{root} holds over {limits.FILES:,} files. Set data.root to the data set itself.")
+        waiting.extend((folder + os.sep + name, (*above, real)) for name in folders if name not in _NEVER_DATA)
         yield folder, files
 
 
@@ -131,7 +127,5 @@ def _has_text_name(entry: os.DirEntry[str]) -> bool:
     if not _UNDECODED_BYTE.search(entry.path):
         return True
     if entry.is_dir() or suffix_of(entry.name) in IMAGE_SUFFIXES:
-        raise InputError(
-            f"The name {os.fsencode(entry.path)!r} is not UTF-8. Rename it, for example with convmv."
-        )
+        raise InputError(f"The name {os.fsencode(entry.path)!r} is not UTF-8. Rename it, for example with convmv.")
     return False

@@ -38,16 +38,10 @@ def write_voc_results(folder: Path, split: str, annotations: Annotations, table:
 
 def read_voc_results(folder: Path, annotations: Annotations) -> DetectionTable:
     files, index = _class_files(folder, annotations), ImageIndex(annotations)
-    absent = [
-        annotations.classes[label]
-        for label in np.flatnonzero(object_counts(annotations))
-        if label not in files
-    ]
+    absent = [annotations.classes[label] for label in np.flatnonzero(object_counts(annotations)) if label not in files]
     if absent:
         log.warning("%s has no file for %s: those objects count as missed.", folder, listed(absent))
-    return DetectionTable.joined(
-        [_read_file(path, label, annotations, index) for label, path in files.items()]
-    )
+    return DetectionTable.joined([_read_file(path, label, annotations, index) for label, path in files.items()])
 
 
 def _class_files(folder: Path, annotations: Annotations) -> dict[int, Path]:

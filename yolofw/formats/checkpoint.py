@@ -37,9 +37,7 @@ def filled_network(spec: ModelSpec, tensors: Mapping[str, Tensor]) -> Network:
     for name in needed | given:
         if needed.get(name) != given.get(name):
             found, wanted = (shapes.get(name, "no such tensor") for shapes in (given, needed))
-            raise InputError(
-                f"The weights do not fit the network: for {name} they have {found}, it has {wanted}."
-            )
+            raise InputError(f"The weights do not fit the network: for {name} they have {found}, it has {wanted}.")
     network.load_state_dict(tensors)
     return network
 

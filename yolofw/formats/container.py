@@ -22,9 +22,7 @@ _DTYPE_NAMES = {
 _PICKLE_SIGNATURES = (b"PK\x03\x04", b"\x80\x02\x8a", b"\x80\x02}", b"\x80\x04\x95", b"\x80\x05\x95")
 
 
-def write_container(
-    path: Path, kind: str, version: int, tensors: Mapping[str, torch.Tensor], document: object
-) -> None:
+def write_container(path: Path, kind: str, version: int, tensors: Mapping[str, torch.Tensor], document: object) -> None:
     """Replaces `path` atomically. A full disk raises OSError and leaves the earlier file whole.
 
     The tensors are streamed one at a time. The library's own writers either hold the whole file in memory,

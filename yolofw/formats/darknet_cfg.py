@@ -39,9 +39,7 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     score_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
 
 
-def read_cfg(
-    path: Path | str, classes: Sequence[str] | None = None, resize: Resize = "letterbox"
-) -> ModelSpec:
+def read_cfg(path: Path | str, classes: Sequence[str] | None = None, resize: Resize = "letterbox") -> ModelSpec:
     """The network of a cfg. With another number of `classes` than it states, its output layers are resized.
 
     Without `classes` they are named "0", "1" and so on. `resize` applies to YOLOv2 and v3 where the cfg has
@@ -57,9 +55,7 @@ def read_cfg(
     losses = [_loss_settings(head) for head in heads]
     for section in sections:
         check_unused_options(section)
-    spec = ModelSpec(
-        layers, _input_size(net), numbers, tuple(anchors), _resize(net, heads[0], resize), loss=losses[0]
-    )
+    spec = ModelSpec(layers, _input_size(net), numbers, tuple(anchors), _resize(net, heads[0], resize), loss=losses[0])
     try:
         shapes = infer_shapes(spec)
     except InputError as error:
@@ -108,9 +104,7 @@ def _class_count(heads: list[Section], path: Path) -> int:
 def _loss_settings(head: Section) -> dict[str, float | bool | str]:
     if head.name == "yolo":
         return {"ignore_iou": head.number("ignore_thresh", 0.5)}
-    settings: dict[str, float | bool | str] = {
-        name: head.number(key, 1) for name, key in LOSS_WEIGHT_KEYS.items()
-    }
+    settings: dict[str, float | bool | str] = {name: head.number(key, 1) for name, key in LOSS_WEIGHT_KEYS.items()}
     settings["confidence"] = "iou" if head.flag("rescore") else "one"
     if head.name == "region":
         settings["ignore_iou"] = head.number("thresh", 0.5)
@@ -154,7 +148,5 @@ def _backbone_length(spec: ModelSpec, shapes: Sequence[Shape]) -> int:
     if not convolutions:
         return 0
     widest = min(convolutions, key=lambda index: (shapes[index].height, -shapes[index].channels))
-    blocks = [
-        index for index in range(widest, output_layer) if isinstance(spec.layers[index], specs.Shortcut)
-    ]
+    blocks = [index for index in range(widest, output_layer) if isinstance(spec.layers[index], specs.Shortcut)]
     return max([widest, *blocks]) + 1

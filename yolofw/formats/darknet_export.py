@@ -83,9 +83,7 @@ def _options(layer: specs.Layer, index: int, spec: ModelSpec) -> Fields:
         case specs.Local():
             return {"pad" if key == "padding" else key: value for key, value in asdict(layer).items()}
         case specs.MaxPool():
-            return {"size": layer.size, "stride": layer.stride} | _unless(
-                layer.size - 1, padding=layer.padding
-            )
+            return {"size": layer.size, "stride": layer.stride} | _unless(layer.size - 1, padding=layer.padding)
         case specs.Route():
             groups = {"groups": layer.groups, "group_id": layer.group_id} if layer.groups > 1 else {}
             return {"layers": [source - index for source in layer.sources], **groups}

@@ -45,12 +45,8 @@ def check_unused_options(section: Section) -> None:
             neutral = section.integer(key) == section.integer("stride", 1)
         else:
             hint = suggest(key, section.used)
-            log.warning(
-                "%s: %s is unknown in [%s] and is ignored.%s", section.place(key), key, section.name, hint
-            )
+            log.warning("%s: %s is unknown in [%s] and is ignored.%s", section.place(key), key, section.name, hint)
             continue
         if not neutral:
-            message = (
-                f"{key}={value} in [{section.name}] changes the output, and yolofw does not implement it."
-            )
+            message = f"{key}={value} in [{section.name}] changes the output, and yolofw does not implement it."
             raise section.fault(message, key)

@@ -75,9 +75,7 @@ def load_partial(network: Network, path: Path | str) -> int:
         fits = size in ends
         count = ends.index(size) + 1 if fits else 0
     if not fits:
-        layer = next(
-            (f"inside layer {index}" for index, end in enumerate(ends) if end > size), "after its end"
-        )
+        layer = next((f"inside layer {index}" for index, end in enumerate(ends) if end > size), "after its end")
         raise InputError(
             f"{path} does not fit this network: the file ends {layer}.\n"
             "Choose the model that it was made for. Beside a whole .weights file, put its cfg."
@@ -109,9 +107,7 @@ def _stored_arrays(network: Network, index: int, *, transposed: bool = False) ->
 
 def _layer_ends(network: Network, header: Header) -> list[int]:
     """The byte at which each layer ends."""
-    sizes = (
-        sum(4 * array.numel() for array in _stored_arrays(network, i)) for i in range(len(network.layers))
-    )
+    sizes = (sum(4 * array.numel() for array in _stored_arrays(network, i)) for i in range(len(network.layers)))
     return [header.size + end for end in accumulate(sizes)]
 
 

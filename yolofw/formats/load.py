@@ -31,9 +31,7 @@ def load_network(weights: FilePath, cfg: FilePath | None = None, names: FilePath
     if suffix == ".onnx":
         raise InputError(f"{path} can only be run, by eval and predict.\nGive the file it was exported from.")
     if suffix in _PICKLE_SUFFIXES:
-        raise InputError(
-            f"{path} is a PyTorch pickle. yolofw reads .safetensors, .onnx and Darknet .weights."
-        )
+        raise InputError(f"{path} is a PyTorch pickle. yolofw reads .safetensors, .onnx and Darknet .weights.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'best.safetensors'}.")
     return _load_darknet(path, _companion(path, cfg, ".cfg"), _companion(path, names, ".names"))

@@ -79,9 +79,7 @@ def onnx_bytes(network: Network, *, resizable: bool, nms: tuple[float, float, in
     onnx, spec = import_onnx(), network.spec
     scored = ScoredBoxes(network.folded().cpu().float())
     outputs = OUTPUTS + NMS_OUTPUTS if nms else OUTPUTS
-    free_axes = {name: {0: "batch"} for name in outputs} | {
-        name: {0: "batch", 1: "slots"} for name in OUTPUTS
-    }
+    free_axes = {name: {0: "batch"} for name in outputs} | {name: {0: "batch", 1: "slots"} for name in OUTPUTS}
     free_axes[INPUT] = {0: "batch", 2: "height", 3: "width"} if resizable else {0: "batch"}
     example = torch.zeros(1, 3, *spec.input_size[::-1])
     file = io.BytesIO()

@@ -34,6 +34,4 @@ def _import_extra(module: str, extra: str) -> Any:
     try:
         return import_module(module)
     except ImportError as error:
-        raise InputError(
-            f"This needs {module} ({error}).\nInstall it: pip install 'yolofw[{extra}]'"
-        ) from None
+        raise InputError(f"This needs {module} ({error}).\nInstall it: pip install 'yolofw[{extra}]'") from None

@@ -83,9 +83,7 @@ class Detector:
     def fit(self, image: np.ndarray, source: Size | None = None) -> Fitted:
         """Safe in any thread. `source` is the image's true size, if the array is a scaled copy of it."""
         width, height = self.spec.input_size
-        placement = Placement.centred(
-            source or (image.shape[1], image.shape[0]), (width, height), self.spec.resize
-        )
+        placement = Placement.centred(source or (image.shape[1], image.shape[0]), (width, height), self.spec.resize)
         canvas = np.empty((height, width, 3), np.uint8)
         placement.paste(image, canvas)
         return Fitted(canvas, placement)

@@ -95,9 +95,7 @@ def adjusted_spec(
         return spec
     if not resizable or spec.version == 1 or size_step(spec) is None:
         width, height = spec.input_size
-        raise InputError(
-            f"This model takes only the size it was trained at, {width}x{height}. Drop input_size."
-        )
+        raise InputError(f"This model takes only the size it was trained at, {width}x{height}. Drop input_size.")
     spec = replace(spec, input_size=size)
     check_input_size(spec.input_size, size_step(spec))
     infer_shapes(spec)

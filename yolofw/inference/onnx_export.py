@@ -33,9 +33,7 @@ def export_onnx(network: Network, path: Path, nms: Thresholds | None = None) -> 
     content = onnx_bytes(network, resizable=bool(step), nms=limits)
     fault = _first_fault(content, network, trials, nms)
     if fault and step and isinstance(spec.layers[0], specs.Timm):
-        log.warning(
-            "This backbone's graph depends on its input size, so the file takes only %dx%d.", width, height
-        )
+        log.warning("This backbone's graph depends on its input size, so the file takes only %dx%d.", width, height)
         content = onnx_bytes(network, resizable=False, nms=limits)
         fault = _first_fault(content, network, [(2, spec.input_size)], nms)
     if fault:

@@ -28,9 +28,7 @@ def onnxruntime_session(model: Path | bytes, device: str = "cpu") -> Any:
         if number.isdigit() and _has_cuda(onnxruntime):
             providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(number)}))
         elif device != "auto":
-            raise InputError(
-                f"ONNX Runtime has no device={device} here. Use cpu, or install onnxruntime-gpu."
-            )
+            raise InputError(f"ONNX Runtime has no device={device} here. Use cpu, or install onnxruntime-gpu.")
     return onnxruntime.InferenceSession(model, options, providers=providers)
 
 
@@ -88,9 +86,7 @@ def open_onnx_runner(path: Path, spec: ModelSpec, name: str, device: str, precis
         on_cpu = device == "cpu" or (device == "auto" and not _cuda_is_offered())
         name = "openvino" if on_cpu and find_spec("openvino") else "onnxruntime"
     if name not in runners:
-        raise InputError(
-            f"An ONNX file needs runner=onnxruntime or openvino, not {name}.{suggest(name, runners)}"
-        )
+        raise InputError(f"An ONNX file needs runner=onnxruntime or openvino, not {name}.{suggest(name, runners)}")
     try:
         return runners[name](path, spec, device, precision)
     except InputError:

@@ -15,8 +15,7 @@ def heavy_layers(spec: specs.ModelSpec) -> set[int]:
     heavy = {
         index
         for index, (layer, previous) in enumerate(zip(spec.layers, inputs, strict=False))
-        if isinstance(layer, specs.Timm)
-        or (isinstance(layer, specs.Conv) and _is_wide(layer, previous.channels))
+        if isinstance(layer, specs.Timm) or (isinstance(layer, specs.Conv) and _is_wide(layer, previous.channels))
     }
     return heavy - {head - 1 for head in spec.heads}
 

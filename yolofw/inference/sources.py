@@ -70,9 +70,7 @@ def video_path(path: Path) -> str:
     try:
         return str(path.absolute()).encode().decode()
     except UnicodeEncodeError:
-        raise InputError(
-            f"OpenCV cannot open {path.absolute()}, whose name is not UTF-8. Rename it."
-        ) from None
+        raise InputError(f"OpenCV cannot open {path.absolute()}, whose name is not UTF-8. Rename it.") from None
 
 
 def _media_files(paths: Iterable[Path]) -> Iterator[Path]:
@@ -80,9 +78,7 @@ def _media_files(paths: Iterable[Path]) -> Iterator[Path]:
     for path in paths:
         if path.is_dir():
             is_run = (path / "result.json").exists() and (path / "detections.json").exists()
-            inside = (
-                entry for entry in path.iterdir() if not entry.name.startswith(".") and not _loops(entry)
-            )
+            inside = (entry for entry in path.iterdir() if not entry.name.startswith(".") and not _loops(entry))
             yield from _media_files(entry for entry in inside if not (is_run and entry.name == "annotated"))
         elif path.suffix.lower() in IMAGE_SUFFIXES | VIDEO_SUFFIXES:
             yield path

@@ -32,9 +32,7 @@ class SeveralViews:
             back = np.tile(np.divide(self.spec.input_size, size, dtype=np.float32), 2)
             for parts, (boxes, scores) in zip(found, self.runner(view, floor), strict=True):
                 if flipped:
-                    boxes = np.column_stack(
-                        [size[0] - boxes[:, 2], boxes[:, 1], size[0] - boxes[:, 0], boxes[:, 3]]
-                    )
+                    boxes = np.column_stack([size[0] - boxes[:, 2], boxes[:, 1], size[0] - boxes[:, 0], boxes[:, 3]])
                 parts.append((boxes * back, scores))
         return [
             (np.concatenate([part[0] for part in parts]), np.concatenate([part[1] for part in parts]))

@@ -82,9 +82,7 @@ class GridAssigner(Assigner):
             ((measure(offered) - measure(objects)) / input_size).square().sum(dim=-1)
             for measure in (boxes.centres, boxes.sizes)
         )
-        best = torch.where(overlap.amax(dim=-1, keepdim=True) > 0, overlap, -distance).argmax(
-            -1, keepdim=True
-        )
+        best = torch.where(overlap.amax(dim=-1, keepdim=True) > 0, overlap, -distance).argmax(-1, keepdim=True)
         slots = slots.gather(-1, best)[..., 0]
         claims = usable[..., 0] & targets.valid[..., None]
         primary = claims & (torch.arange(slots.shape[2], device=slots.device) == 0)
@@ -92,9 +90,7 @@ class GridAssigner(Assigner):
         per_cell = self.coder.slots_per_cell[0]
         cells = slots // per_cell
         quality = nearness[..., 0] if self.settings.neighbours else torch.zeros_like(nearness[..., 0])
-        cell_owners = _settle(
-            cells, claims, primary, quality, predicted.shape[1] // per_cell, first_wins=True
-        )
+        cell_owners = _settle(cells, claims, primary, quality, predicted.shape[1] // per_cell, first_wins=True)
         number = torch.arange(slots.shape[1], device=slots.device)[:, None]
         wins = claims & (take(cell_owners, cells) == number)
         return Assignment(_settle(slots, wins, primary, quality, predicted.shape[1]), slots, claims, primary)
@@ -127,9 +123,7 @@ class AnchorAssigner(Assigner):
         primary = claims & is_best & (torch.arange(slots.shape[2], device=slots.device) == 0)[:, None]
         quality = fit * nearness if self.several else torch.zeros_like(nearness)
         slots, claims, primary, quality = (part.flatten(2) for part in (slots, claims, primary, quality))
-        return Assignment(
-            _settle(slots, claims, primary, quality, predicted.shape[1]), slots, claims, primary
-        )
+        return Assignment(_settle(slots, claims, primary, quality, predicted.shape[1]), slots, claims, primary)
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:

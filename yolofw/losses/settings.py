@@ -22,9 +22,7 @@ class LossSettings(Struct, frozen=True, forbid_unknown_fields=True):
     confidence_iou: Fraction = 0.5  # where `thresholded` turns from 0 to 1
     ignore_iou: Fraction = 0.7  # a slot that overlaps an object by more has no no-object term; 1 is never
     size_weighting: bool = True  # the coord weight is multiplied by 2 - w * h
-    prior_images: Annotated[int, Meta(ge=0)] = (
-        0  # until so many are seen, idle slots are drawn to their anchor
-    )
+    prior_images: Annotated[int, Meta(ge=0)] = 0  # until so many are seen, idle slots are drawn to their anchor
     match: Literal["anchor", "prediction"] = "anchor"  # whose size picks an object's slot in v2
     entropy: bool = True  # objectness and centres use cross-entropy rather than squared error (v2 and v3)
 

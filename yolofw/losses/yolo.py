@@ -99,9 +99,7 @@ class YoloLoss(nn.Module):
         predicted = self.coder.decode_boxes(predictions.centre, predictions.size, self.coder.slots(outputs))
         return self.assigner(outputs, predicted, targets)
 
-    def box_terms(
-        self, predictions: Predictions, positives: Positives, input_area: float
-    ) -> tuple[Tensor, Tensor]:
+    def box_terms(self, predictions: Predictions, positives: Positives, input_area: float) -> tuple[Tensor, Tensor]:
         geometry, wanted_size = positives.geometry, boxes.sizes(positives.boxes)
         raw_centre, raw_size = (
             take(predictions.centre, positives.slots),
@@ -113,9 +111,7 @@ class YoloLoss(nn.Module):
                 centre = binary_entropy(raw_centre, (offsets + (geometry.reach - 1) / 2) / geometry.reach)
             else:
                 centre = squared_error(self.coder.decode_offsets(raw_centre, geometry), offsets)
-            size = squared_error(
-                raw_size, self.coder.encode_scales(wanted_size.clamp(min=1e-6) / geometry.priors)
-            )
+            size = squared_error(raw_size, self.coder.encode_scales(wanted_size.clamp(min=1e-6) / geometry.priors))
             centre, size = centre.sum(-1), size.sum(-1)
         else:
             predicted = self.coder.decode_boxes(raw_centre, raw_size, geometry)
@@ -131,9 +127,7 @@ class YoloLoss(nn.Module):
             target = overlap
         elif self.settings.confidence == "thresholded":
             target = (overlap > self.settings.confidence_iou).float()
-        return (
-            self._objectness_error(take(predictions.objectness, positives.slots), target) * positives.weight
-        ).sum()
+        return (self._objectness_error(take(predictions.objectness, positives.slots), target) * positives.weight).sum()
 
     def no_object_term(self, predictions: Predictions, negative: Tensor) -> Tensor:
         return (self._objectness_error(predictions.objectness, 0.0) * negative).sum()
@@ -166,9 +160,7 @@ class YoloLoss(nn.Module):
         return squared_error(self.coder.decode_objectness(raw), target)
 
     def _positives(self, assignment: Assignment, slots: Slots, targets: Targets) -> Positives:
-        most = torch.sym_min(
-            assignment.owners.shape[1], targets.boxes.shape[1] * self.assigner.claims_per_object
-        )
+        most = torch.sym_min(assignment.owners.shape[1], targets.boxes.shape[1] * self.assigner.claims_per_object)
         owners, chosen = assignment.owners.topk(most, dim=1, sorted=False)
         objects, real = owners.clamp(min=0), owners >= 0
         geometry = Slots(*(part[chosen] for part in slots))

@@ -65,6 +65,4 @@ def darknet53(net: Builder) -> list[Features]:
 def timm(net: Builder, name: str) -> list[Features]:
     layer = timm_backbone.describe(name, net.input_size)
     node = net.add(layer)
-    return [
-        net.add(specs.Feature(node.layer, position), stride) for position, stride in enumerate(layer.strides)
-    ]
+    return [net.add(specs.Feature(node.layer, position), stride) for position, stride in enumerate(layer.strides)]

@@ -46,9 +46,7 @@ class _NarrowBatchNorm(torch.autograd.Function):
         momentum: float,
         eps: float,
     ) -> Tensor:
-        output, *batch_statistics = torch.native_batch_norm(
-            maps, weight, bias, mean, variance, True, momentum, eps
-        )
+        output, *batch_statistics = torch.native_batch_norm(maps, weight, bias, mean, variance, True, momentum, eps)
         ctx.save_for_backward(maps, weight, *batch_statistics)
         return output
 
@@ -59,9 +57,7 @@ class _NarrowBatchNorm(torch.autograd.Function):
         wide = math.lcm(channels, _LANES)
         pixels = wide // channels
         rows, gradient_rows = (part.permute(0, 2, 3, 1).reshape(-1, wide) for part in (maps, gradient))
-        wide_weight, wide_mean, wide_inverse_std = (
-            part.repeat(pixels) for part in (weight, mean, inverse_std)
-        )
+        wide_weight, wide_mean, wide_inverse_std = (part.repeat(pixels) for part in (weight, mean, inverse_std))
         _, *sums = torch.ops.aten.native_batch_norm_backward(
             gradient_rows,
             rows,

@@ -33,9 +33,7 @@ class Builder:
         stride = stride or (self.last.stride if self.layers else 1)
         previous = self.shapes[-1] if self.layers else input_shape(self.input_size)
         # Stages past the stride that the size allows would only fail later, less clearly.
-        check_input_size(
-            self.input_size, max(stride, 32) if any(s % stride for s in self.input_size) else None
-        )
+        check_input_size(self.input_size, max(stride, 32) if any(s % stride for s in self.input_size) else None)
         self.shapes.append(output_shape(layer, previous, self.shapes, self.layers, self.input_size))
         self.outputs.append(Features(len(self.layers), self.shapes[-1].channels, stride))
         self.layers.append(layer)

@@ -54,9 +54,7 @@ class Coder(nn.Module, ABC):
         ]
         self.strides = [(width / columns, height / rows) for rows, columns in self.grids]
         self.slots_per_cell = [len(level) for level in levels]
-        kinds = [
-            (*stride, *slot) for stride, level in zip(self.strides, levels, strict=True) for slot in level
-        ]
+        kinds = [(*stride, *slot) for stride, level in zip(self.strides, levels, strict=True) for slot in level]
         # One row for each slot of a cell of each level: stride, prior and reach.
         self.register_buffer("kinds", torch.tensor(kinds, dtype=torch.float32), persistent=False)
 
@@ -151,8 +149,7 @@ class AnchorCoder(Coder):
         masks = [head.mask if isinstance(head, specs.Yolo) else range(len(spec.anchors)) for head in heads]
         reaches = [head.scale_x_y if isinstance(head, specs.Yolo) else 1.0 for head in heads]
         levels = [
-            [(*spec.anchors[anchor], reach) for anchor in mask]
-            for mask, reach in zip(masks, reaches, strict=True)
+            [(*spec.anchors[anchor], reach) for anchor in mask] for mask, reach in zip(masks, reaches, strict=True)
         ]
         super().__init__(spec, levels)
         self.masks = [tuple(mask) for mask in masks]

@@ -56,9 +56,7 @@ class _Linear(nn.Linear):
 class Block(nn.Module):
     """A convolutional, local or connected layer: a linear map, batch norm or a bias, and an activation."""
 
-    def __init__(
-        self, layer: specs.Conv | specs.Local | specs.Connected, previous: Shape, shape: Shape
-    ) -> None:
+    def __init__(self, layer: specs.Conv | specs.Local | specs.Connected, previous: Shape, shape: Shape) -> None:
         super().__init__()
         normalised = not isinstance(layer, specs.Local) and layer.batch_norm
         self.linear: nn.Conv2d | nn.Linear | LocalLinear
@@ -155,9 +153,7 @@ class HeadLayout(nn.Module):
         side, boxes = self.head.side, self.head.boxes
         if side is None:
             return maps.permute(0, 2, 3, 1)
-        blocks = maps.flatten(1).split(
-            [side * side * each for each in (self.classes, boxes, 4 * boxes)], dim=1
-        )
+        blocks = maps.flatten(1).split([side * side * each for each in (self.classes, boxes, 4 * boxes)], dim=1)
         classes = blocks[0].reshape(-1, side, side, self.classes)
         confidences = blocks[1].reshape(-1, side, side, boxes, 1)
         coordinates = blocks[2].reshape(-1, side, side, boxes, 4)

@@ -69,9 +69,7 @@ class _Route(nn.Module):
         self.groups, self.group_id = layer.groups, layer.group_id
 
     def forward(self, _previous: Tensor, *sources: Tensor) -> Tensor:
-        parts = [
-            maps.chunk(self.groups, dim=1)[self.group_id] if self.groups > 1 else maps for maps in sources
-        ]
+        parts = [maps.chunk(self.groups, dim=1)[self.group_id] if self.groups > 1 else maps for maps in sources]
         return torch.cat(parts, dim=1) if len(parts) > 1 else parts[0]
 
 

@@ -22,9 +22,7 @@ def output_layers(spec: specs.ModelSpec) -> dict[int, specs.Head]:
     for index in spec.heads:
         layer = spec.layers[index - 1]
         if not isinstance(layer, specs.Conv | specs.Connected) or layer.batch_norm:
-            raise InputError(
-                f"The head at layer {index} does not follow a plain convolutional or connected layer."
-            )
+            raise InputError(f"The head at layer {index} does not follow a plain convolutional or connected layer.")
     return {index - 1: head for index, head in spec.heads.items()}
 
 
@@ -84,6 +82,4 @@ def copy_rows(source: Network, target: Network, kept_classes: Mapping[int, int])
 
 
 def _parameters(network: Network, index: int) -> tuple[Tensor, Tensor]:
-    return network.get_parameter(f"layers.{index}.linear.weight"), network.get_parameter(
-        f"layers.{index}.linear.bias"
-    )
+    return network.get_parameter(f"layers.{index}.linear.weight"), network.get_parameter(f"layers.{index}.linear.bias")

@@ -25,9 +25,7 @@ class Shape(NamedTuple):
 
 def input_shape(input_size: Size) -> Shape:
     if max(input_size) > MAX_INPUT_SIDE:
-        raise InputError(
-            f"An input of {input_size[0]}x{input_size[1]} is past the limit of {MAX_INPUT_SIDE}."
-        )
+        raise InputError(f"An input of {input_size[0]}x{input_size[1]} is past the limit of {MAX_INPUT_SIDE}.")
     return Shape(3, input_size[1], input_size[0])
 
 
@@ -52,9 +50,7 @@ def infer_shapes(spec: specs.ModelSpec) -> list[Shape]:
     if weights > MAX_WEIGHTS:
         raise InputError(f"The network has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
     if (values := sum(shape.values for shape in shapes)) > MAX_ACTIVATIONS:
-        raise InputError(
-            f"The network computes {values:,} values an image; the limit is {MAX_ACTIVATIONS:,}."
-        )
+        raise InputError(f"The network computes {values:,} values an image; the limit is {MAX_ACTIVATIONS:,}.")
     return shapes
 
 
@@ -84,14 +80,10 @@ def _slide(layer: specs.Conv | specs.Local | specs.MaxPool, previous: Shape) -> 
     else:
         channels, padding = layer.filters, 2 * layer.padding
     if isinstance(layer, specs.Conv) and (previous.channels % layer.groups or channels % layer.groups):
-        raise InputError(
-            f"{layer.groups} groups do not divide {previous.channels} inputs and {channels} filters."
-        )
+        raise InputError(f"{layer.groups} groups do not divide {previous.channels} inputs and {channels} filters.")
     height, width = ((side + padding - layer.size) // layer.stride + 1 for side in previous[1:])
     if min(height, width) < 1 or padding > 2 * MAX_INPUT_SIDE:
-        raise InputError(
-            f"its window does not fit a {previous.width}x{previous.height} map; raise input_size."
-        )
+        raise InputError(f"its window does not fit a {previous.width}x{previous.height} map; raise input_size.")
     return Shape(channels, height, width)
 
 
@@ -105,15 +97,11 @@ def _rescale(layer: specs.Upsample | specs.Reorg, previous: Shape) -> Shape:
     return Shape(channels * stride**2, height // stride, width // stride)
 
 
-def _join(
-    layer: specs.Route | specs.Shortcut, previous: Shape, earlier: Sequence[Shape], size: Size
-) -> Shape:
+def _join(layer: specs.Route | specs.Shortcut, previous: Shape, earlier: Sequence[Shape], size: Size) -> Shape:
     sources = layer.sources if isinstance(layer, specs.Route) else (layer.source,)
     if max(sources) >= len(earlier):
         raise InputError(f"layer {max(sources)} does not come before it.")
-    joined = [earlier[source] for source in sources] + (
-        [previous] if isinstance(layer, specs.Shortcut) else []
-    )
+    joined = [earlier[source] for source in sources] + ([previous] if isinstance(layer, specs.Shortcut) else [])
     if len({shape[1:] for shape in joined}) > 1:
         maps = " and ".join(f"{shape.width}x{shape.height}" for shape in joined)
         raise InputError(f"it joins maps of {maps}: the strides must divide input_size {size[0]}x{size[1]}.")
@@ -143,9 +131,7 @@ def _check_head(head: specs.Head, shape: Shape, spec: specs.ModelSpec) -> None:
         anchors = head.mask if isinstance(head, specs.Yolo) else spec.anchors
         found, needed = shape.channels, len(anchors) * (5 + classes)
     if found != needed:
-        raise InputError(
-            f"with {classes} classes it needs {needed} inputs, but the layer before gives {found}."
-        )
+        raise InputError(f"with {classes} classes it needs {needed} inputs, but the layer before gives {found}.")
 
 
 def _weight_count(layer: specs.Layer, previous: Shape, shape: Shape) -> int:

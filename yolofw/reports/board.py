@@ -34,9 +34,7 @@ def add_predictions(
             f"{annotations.classes[label]} {score:.2f}"
             for label, score in zip(labels, table.scores[shown], strict=True)
         ]
-        board.add_image(
-            f"predictions/{number}", draw_boxes(image, boxes, labels, texts), step, dataformats="HWC"
-        )
+        board.add_image(f"predictions/{number}", draw_boxes(image, boxes, labels, texts), step, dataformats="HWC")
 
 
 def add_settings(board: "SummaryWriter", config: Mapping[str, Any], metrics: Metrics) -> None:

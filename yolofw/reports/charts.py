@@ -60,19 +60,14 @@ def fractions(title: str) -> Axis:
 
 def chart(title: str, x: Axis, y: Axis, series: Sequence[Series]) -> Markup:
     """A whole SVG document, which also stands inside a page."""
-    series = [
-        each._replace(colour=each.colour or COLOURS[number % len(COLOURS)])
-        for number, each in enumerate(series)
-    ]
+    series = [each._replace(colour=each.colour or COLOURS[number % len(COLOURS)]) for number, each in enumerate(series)]
     drawn = [(each, _points(each, x, y)) for each in series]
     ticks = {
         "x_ticks": zip(x.place(x.ticks, _LEFT, _RIGHT), x.ticks, strict=True),
         "y_ticks": zip(y.place(y.ticks, _BOTTOM, _TOP), y.ticks, strict=True),
     }
     area = {"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM}
-    return Markup(
-        render("chart.svg", title=title, x=x, y=y, drawn=drawn, legend=_legend(series), **ticks, **area)
-    )
+    return Markup(render("chart.svg", title=title, x=x, y=y, drawn=drawn, legend=_legend(series), **ticks, **area))
 
 
 def _points(series: Series, x: Axis, y: Axis) -> list[str]:

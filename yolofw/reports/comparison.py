@@ -43,8 +43,7 @@ def compare(annotations: Annotations, diagnosis: Diagnosis, image: int) -> Compa
     fates = np.select([ignored, missed], ["ignored", "missed"], "found").tolist()
     names = [annotations.classes[label] for label in annotations.labels[rows]]
     captions = [
-        f"{annotations.classes[label]} {score:.2f}"
-        for label, score in zip(found.labels, found.scores, strict=True)
+        f"{annotations.classes[label]} {score:.2f}" for label, score in zip(found.labels, found.scores, strict=True)
     ]
     width, height = annotations.sizes[image].tolist()
     return Comparison(
@@ -64,9 +63,7 @@ def _outlines(boxes: np.ndarray, captions: list[str], details: list[str]) -> lis
     verdicts = [_VERDICTS.get(detail, "bad") for detail in details]
     order = sorted(range(len(boxes)), key=lambda row: verdicts[row] != "bad")[:_MOST_BOXES]
     return [
-        Outline(
-            boxes[row].round(1).tolist(), captions[row], details[row], verdicts[row], rank < _MOST_CAPTIONS
-        )
+        Outline(boxes[row].round(1).tolist(), captions[row], details[row], verdicts[row], rank < _MOST_CAPTIONS)
         for rank, row in enumerate(order)
     ][::-1]
 

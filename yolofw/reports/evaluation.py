@@ -64,8 +64,7 @@ def evaluation_sections(annotations: Annotations, table: DetectionTable, metrics
         "errors": diagnosis.errors(),
         "confusion": _confusion(annotations.classes, diagnosis.confusions),
         "worst": [
-            compare(annotations, diagnosis, image)
-            for image in worst_images(annotations, diagnosis, _WORST_IMAGES)
+            compare(annotations, diagnosis, image) for image in worst_images(annotations, diagnosis, _WORST_IMAGES)
         ],
     }
 

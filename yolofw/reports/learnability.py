@@ -41,9 +41,7 @@ def assign_objects(annotations: Annotations, spec: ModelSpec, loss: YoloLoss) ->
     for rows, valid in _padded_rows(annotations, max(_VALUES_AT_ONCE // predicted.numel(), 1)):
         targets = Targets(*map(torch.from_numpy, (boxes[rows].astype("f"), annotations.labels[rows], valid)))
         assignment = loss.assigner(outputs, predicted.expand(len(rows), -1, -1), targets)
-        wins = assignment.claims & (
-            take(assignment.owners, assignment.slots) == torch.arange(rows.shape[1])[:, None]
-        )
+        wins = assignment.claims & (take(assignment.owners, assignment.slots) == torch.arange(rows.shape[1])[:, None])
         preference, choice = (2 * wins + assignment.primary).max(dim=-1, keepdim=True)
         slots = torch.where(preference > 0, assignment.slots.gather(-1, choice), -1)
         result.slots[rows[valid]] = slots[..., 0].numpy()[valid]

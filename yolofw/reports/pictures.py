@@ -27,9 +27,7 @@ def labelled_samples(annotations: Annotations, random: np.random.Generator) -> n
     tiles = []
     for image in random.permutation(len(annotations))[:_SAMPLES]:
         rows = annotations.rows(image)
-        notes = np.select(
-            [annotations.crowd[rows], annotations.difficult[rows]], [" (crowd)", " (difficult)"], ""
-        )
+        notes = np.select([annotations.crowd[rows], annotations.difficult[rows]], [" (crowd)", " (difficult)"], "")
         labels, scale = annotations.labels[rows], _tile_size(annotations.sizes[image], _TILE)
         names = [annotations.classes[label] + note for label, note in zip(labels, notes, strict=True)]
         boxes = annotations.boxes[rows] * np.tile(scale / annotations.sizes[image], 2)
@@ -40,14 +38,10 @@ def labelled_samples(annotations: Annotations, random: np.random.Generator) -> n
 def augmented_batch(batch: Batch, classes: Sequence[str]) -> np.ndarray:
     images = (batch.images.float().permute(0, 2, 3, 1) * 255).round().byte().numpy()
     tiles = []
-    for image, boxes, labels, valid in zip(
-        images[:_SAMPLES], *(part.numpy() for part in batch.targets), strict=False
-    ):
+    for image, boxes, labels, valid in zip(images[:_SAMPLES], *(part.numpy() for part in batch.targets), strict=False):
         size = _tile_size(image.shape[1::-1], _TILE)
         scaled = boxes[valid] * np.tile(np.divide(size, image.shape[1::-1]), 2)
-        tiles.append(
-            _labelled(resize_image(image, size), scaled, labels[valid], [classes[n] for n in labels[valid]])
-        )
+        tiles.append(_labelled(resize_image(image, size), scaled, labels[valid], [classes[n] for n in labels[valid]]))
     return _sheet(tiles, _COLUMNS)
 
 
@@ -65,9 +59,7 @@ def responsible_cells(
     scale = np.tile(np.divide(size, spec.input_size), 2)
     cells, anchors = (boxes[assigned.slots] * scale for boxes in _slot_boxes(coder))
     boxes, labels, owners, tiles = assigned.boxes * scale, annotations.labels, annotations.box_images, []
-    for image in _telling_images(owners, levels, assigned.trained, random)[
-        : _GRID_TILES // len(coder.grids) or 1
-    ]:
+    for image in _telling_images(owners, levels, assigned.trained, random)[: _GRID_TILES // len(coder.grids) or 1]:
         canvas = resize_image(_input(annotations, image, spec), size)
         for level, grid in enumerate(coder.grids):
             own = (owners == image) & (levels == level)
@@ -107,9 +99,7 @@ def _tile_size(size: np.ndarray | Sequence[int], side: int) -> Size:
 def _pixels(annotations: Annotations, image: int, size: Size) -> np.ndarray:
     """Grey where the image is absent or damaged."""
     try:
-        pixels = read_image(
-            annotations.files[image], ignore_exif=annotations.ignore_exif[image], at_least=size
-        )
+        pixels = read_image(annotations.files[image], ignore_exif=annotations.ignore_exif[image], at_least=size)
     except InputError:
         return np.full((size[1], size[0], 3), CANVAS_GREY // 2, np.uint8)
     return cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)

@@ -29,9 +29,7 @@ class PredictionWriter:
         self._open = ExitStack()
 
     def __enter__(self) -> "PredictionWriter":
-        self._listing = self._open.enter_context(
-            (self.folder / "detections.json").open("w", encoding="utf-8")
-        )
+        self._listing = self._open.enter_context((self.folder / "detections.json").open("w", encoding="utf-8"))
         self._listing.write("[")
         self._open.callback(self._listing.write, "\n]\n")
         self._open.callback(self._close_video)
@@ -121,6 +119,4 @@ def _yolo_rows(prediction: Prediction) -> str:
     _, pixels, found = prediction
     near, far = np.split(found.boxes / (pixels.shape[1::-1] * 2), 2, axis=1)
     rows = zip(found.labels, np.hstack([(near + far) / 2, far - near]), strict=True)
-    return "".join(
-        f"{label} {' '.join(f'{value:.6f}' for value in box)}\n" for label, box in rows if min(box[2:]) > 0
-    )
+    return "".join(f"{label} {' '.join(f'{value:.6f}' for value in box)}\n" for label, box in rows if min(box[2:]) > 0)

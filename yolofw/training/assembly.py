@@ -14,13 +14,9 @@ from yolofw.training.settings import TrainSettings
 
 def check_pairing(spec: specs.ModelSpec, settings: TrainSettings, ranks: Ranks) -> None:
     if settings.multi_scale and not size_step(spec):
-        raise InputError(
-            "train.multi_scale needs a network that takes any input size; a dense head takes only one."
-        )
+        raise InputError("train.multi_scale needs a network that takes any input size; a dense head takes only one.")
     if settings.sync_bn and ranks.world > 1 and ranks.device.type != "cuda":
-        raise InputError(
-            "train.sync_bn needs CUDA devices: PyTorch has no synchronised batch norm for the CPU."
-        )
+        raise InputError("train.sync_bn needs CUDA devices: PyTorch has no synchronised batch norm for the CPU.")
 
 
 def make_loader(
@@ -32,11 +28,7 @@ def make_loader(
     ranks: Ranks,
 ) -> Loader:
     multiple = size_step(spec)
-    largest = (
-        schedule.largest_size(spec.input_size, multiple)
-        if settings.multi_scale and multiple
-        else spec.input_size
-    )
+    largest = schedule.largest_size(spec.input_size, multiple) if settings.multi_scale and multiple else spec.input_size
     cache = ImageCache(train.ordinary(), largest, spec.resize, defaults.cache_bytes(settings, ranks))
     # What reorg moves where depends on the map's shape, so such a network must learn on the shape it will run on.
     tight = settings.tight_batches and not any(isinstance(layer, specs.Reorg) for layer in spec.layers)

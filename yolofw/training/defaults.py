@@ -38,15 +38,11 @@ def complete(
     if batch_size < train.batch_size:
         log.info("The batch size is %d, since there are only %d training images.", batch_size, images)
     if batch_size < ranks.world:
-        raise InputError(
-            f"train.batch_size={batch_size} is the global batch: it is too small for {ranks.world} ranks."
-        )
+        raise InputError(f"train.batch_size={batch_size} is the global batch: it is too small for {ranks.world} ranks.")
     per_epoch = steps_per_epoch(images, batch_size)
     if not (train.epochs or train.steps or train.time):
         usual = min(max(_USUAL_STEPS // per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)
-        train = (
-            replace(train, steps=train.schedule.updates) if train.schedule else replace(train, epochs=usual)
-        )
+        train = replace(train, steps=train.schedule.updates) if train.schedule else replace(train, epochs=usual)
     backbone_lr = _PRETRAINED_BACKBONE_RATE if pretrained else 1.0
     return replace(
         train,
@@ -68,11 +64,7 @@ def should_compile(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ra
     """On a CPU, compiled steps are slower than eager ones."""
     if train.compile is not None:
         return train.compile
-    if (
-        ranks.device.type != "cuda"
-        or not find_spec("triton")
-        or not shutil.which(os.environ.get("CC", "gcc"))
-    ):
+    if ranks.device.type != "cuda" or not find_spec("triton") or not shutil.which(os.environ.get("CC", "gcc")):
         return False
     seconds = expected_images(train, spec, images, ranks) / _images_per_second(spec, ranks)
     return seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_capability(ranks.device) >= (

@@ -7,9 +7,7 @@ from torch import Tensor
 
 from yolofw.models.network import Network
 
-_WINDOWS_PER_RUN = (
-    20  # the average spans about the last twentieth of the steps so far, however many those are
-)
+_WINDOWS_PER_RUN = 20  # the average spans about the last twentieth of the steps so far, however many those are
 _SLOWEST_RATE = 1e-4
 
 

@@ -16,9 +16,7 @@ _STEPS_AHEAD_ELSEWHERE = 3
 
 
 class Feed:
-    def __init__(
-        self, loader: Loader, ranks: Ranks, accumulate: int, request: Callable[[int], Request]
-    ) -> None:
+    def __init__(self, loader: Loader, ranks: Ranks, accumulate: int, request: Callable[[int], Request]) -> None:
         self.loader, self.device, self.request = loader, ranks.device, request
         own = np.array_split(np.arange(loader.batch_size), ranks.world)[ranks.rank]
         # Every rank must run the same number of passes, and none of them on an empty part.

@@ -63,11 +63,7 @@ class Monitor:
         self.position.skipped_steps += 1
         self.position.skipped_in_a_row += 1
         faulty = [name for name, term in zip(TERM_NAMES, terms, strict=True) if not math.isfinite(term)]
-        what = (
-            f"the loss is not finite in its {', '.join(faulty)} term"
-            if faulty
-            else "the gradient is not finite"
-        )
+        what = f"the loss is not finite in its {', '.join(faulty)} term" if faulty else "the gradient is not finite"
         files = [Path(file).name for file in self.loader.cache.annotations.files[self.loader.images_of(step)]]
         shown = ", ".join(files[:8]) + (f" and {len(files) - 8} more" if len(files) > 8 else "")
         self._last_fault = f"At step {step + 1}, {what}, on the batch of {shown}."
@@ -84,9 +80,7 @@ def explaining_memory(settings: TrainSettings, ranks: Ranks) -> Iterator[None]:
         yield
     except (MemoryError, RuntimeError) as error:
         phrases = ("out of memory", "can't allocate memory", "not enough memory")
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not any(
-            p in str(error) for p in phrases
-        ):
+        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not any(p in str(error) for p in phrases):
             raise
         at_once = -(-settings.batch_size // (ranks.world * settings.accumulate))
         way_out = (
@@ -95,6 +89,4 @@ def explaining_memory(settings: TrainSettings, ranks: Ranks) -> Iterator[None]:
             if at_once > 1
             else "Try a smaller input_size or model."
         )
-        raise YolofwError(
-            f"Out of memory on {ranks.device} with {at_once} images at once. {way_out}"
-        ) from None
+        raise YolofwError(f"Out of memory on {ranks.device} with {at_once} images at once. {way_out}") from None

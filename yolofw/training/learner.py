@@ -112,9 +112,7 @@ class Learner:
         }
         for optimiser in self.optimisers:
             parts |= {f"optimiser.{names[weight]}": moments for weight, moments in optimiser.state.items()}
-        return {
-            f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()
-        }
+        return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}
 
     def restore(self, tensors: Mapping[str, Tensor], scaler: dict[str, Any]) -> None:
         """`tensors` may be the network's alone, as they are before the first step."""

@@ -76,9 +76,7 @@ class Trainer:
                 if overdue or signal or self.pace.finished or (epoch_ended and self.pace.save_affordable):
                     self._save()
                 if signal and not self.pace.finished:
-                    raise StoppedError(
-                        f"Stopped after step {position.step}. {self._how_to_resume}", int(signal)
-                    )
+                    raise StoppedError(f"Stopped after step {position.step}. {self._how_to_resume}", int(signal))
 
     @property
     def epoch(self) -> int:
@@ -136,9 +134,7 @@ class Trainer:
             validated = self.validator(self.learner.result)
             score = validated.metrics.map
             if self.record:
-                self.record.score_threshold = best_f1_threshold(
-                    self.validator.images.annotations, validated.table
-                )
+                self.record.score_threshold = best_f1_threshold(self.validator.images.annotations, validated.table)
             # Until anything is found, the newest model is the best one.
             if score > position.best_score or position.best_score == 0:
                 position.best_score, position.best_epoch, self.best = score, self.epoch, validated
@@ -168,7 +164,8 @@ class Trainer:
                 action(self.record)
         except OSError as error:
             raise YolofwError(
-                f"Cannot write to {self.folder}: {error.strerror or error}. The last saved state is whole. {self._how_to_resume}"
+                f"Cannot write to {self.folder}: {error.strerror or error}. The last saved state is whole. "
+                f"{self._how_to_resume}"
             ) from None
 
     @property

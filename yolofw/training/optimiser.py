@@ -44,9 +44,7 @@ def _mixes_channels(weight: Tensor) -> bool:
     return weight.dim() == 4 and min(weight.shape[:2]) > 1
 
 
-def _groups(
-    network: Network, parameters: Mapping[str, Tensor], settings: TrainSettings
-) -> list[dict[str, Any]]:
+def _groups(network: Network, parameters: Mapping[str, Tensor], settings: TrainSettings) -> list[dict[str, Any]]:
     """Decay applies to weights only, and each group's `base_lr` is what the schedule multiplies."""
     assert settings.lr and settings.backbone_lr is not None
     in_backbone = set(network.backbone.parameters())
@@ -60,9 +58,7 @@ def _groups(
             rate *= min(_INPUTS_AT_FULL_RATE / parameter.shape[1], 1)
         decays = parameter.dim() > 1 and not name.endswith("bias")
         members[rate, settings.weight_decay * decays].append(parameter)
-    return [
-        {"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in members.items()
-    ]
+    return [{"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in members.items()]
 
 
 def _with_state(optimiser: Optimizer, *names: str) -> Optimizer:
@@ -70,7 +66,6 @@ def _with_state(optimiser: Optimizer, *names: str) -> Optimizer:
     for group in optimiser.param_groups:
         for parameter in group["params"]:
             optimiser.state[parameter] = {
-                name: parameter.new_zeros(()) if name == "step" else torch.zeros_like(parameter)
-                for name in names
+                name: parameter.new_zeros(()) if name == "step" else torch.zeros_like(parameter) for name in names
             }
     return optimiser

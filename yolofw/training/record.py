@@ -32,9 +32,7 @@ def locked(folder: Path) -> Iterator[None]:
     try:
         lock.acquire()
     except Timeout:
-        raise InputError(
-            f"Another process is training in {folder}. Stop it, or choose another output=."
-        ) from None
+        raise InputError(f"Another process is training in {folder}. Stop it, or choose another output=.") from None
     try:
         yield
     finally:
@@ -88,9 +86,7 @@ class Record:
     def _save_start(self) -> None:
         """Makes the run resumable at once. Before the first step, the network is all there is to save."""
         tensors = self.learner.tensors()
-        save_state(
-            self.folder, self.state, {name: tensors[name] for name in tensors if name.startswith("network.")}
-        )
+        save_state(self.folder, self.state, {name: tensors[name] for name in tensors if name.startswith("network.")})
 
     def save_state(self) -> None:
         self.save_model("last")

@@ -29,9 +29,7 @@ def transfer(source: Network, target: Network) -> None:
                 new.load_state_dict(old.state_dict())
             except RuntimeError:
                 size = "x".join(map(str, source.spec.input_size))
-                raise InputError(
-                    f"Layer {index} of these weights fits only an input_size of {size}."
-                ) from None
+                raise InputError(f"Layer {index} of these weights fits only an input_size of {size}.") from None
     kept = shared_classes(source.spec.classes, target.spec.classes)
     if kept:
         outputs.copy_rows(source, target, kept)

@@ -35,6 +35,4 @@ class Validator:
         annotations = self.images.annotations
         found = detect_dataset(detector, annotations, self.ranks, read=self.images.__getitem__)
         table = DetectionTable.from_images(found)
-        return Validated(
-            self.ranks.from_main(lambda: score(annotations, table, self.protocol, self.scorer)), table
-        )
+        return Validated(self.ranks.from_main(lambda: score(annotations, table, self.protocol, self.scorer)), table)

@@ -53,9 +53,7 @@ class CocoLayout:
         if not any(categories.values()):
             raise InputError(f'{files[0]} has no list called "categories", which names the classes.')
         parents = self._unused_parents(categories)
-        self._names = {
-            path: _names([c for c in found if c not in parents]) for path, found in categories.items()
-        }
+        self._names = {path: _names([c for c in found if c not in parents]) for path, found in categories.items()}
         pairs = sorted(pair for names in self._names.values() for pair in names.items())
         self.classes = classes or tuple(dict.fromkeys(name for _, name in pairs))
         self._index = ClassIndex(self.classes)
@@ -120,9 +118,7 @@ def _categories(path: str) -> list[Category]:
 
 
 def _names(categories: list[Category]) -> dict[int, str]:
-    return distinct_names(
-        {category.id: "" if category.name is None else category.name for category in categories}
-    )
+    return distinct_names({category.id: "" if category.name is None else category.name for category in categories})
 
 
 def _splits(tree: Tree, files: list[str]) -> dict[str, list[str]]:

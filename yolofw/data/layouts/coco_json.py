@@ -87,9 +87,7 @@ def read_coco(path: str, split: str | None, finder: ImageFinder) -> Labels:
         names=names,
         files=[finder.by_name(name, path, split) for name in names],
         sources=[path] * len(images),
-        sizes=np.array([(image.width or 0, image.height or 0) for image in images], np.float64).reshape(
-            -1, 2
-        ),
+        sizes=np.array([(image.width or 0, image.height or 0) for image in images], np.float64).reshape(-1, 2),
         owners=owners[order],
         boxes=boxes[order],
         labels=category_ids[order],

@@ -41,16 +41,10 @@ def recognise(
         annotations = _existing(under_root, "data.annotations")
     results_only = bool(annotations and annotations.suffix.lower() == ".json" and not need_images)
     tree = Tree(str(_root(root, annotations)), walk=not results_only)
-    found = (
-        _in_file(annotations)
-        if annotations and annotations.is_file()
-        else _in_folder(tree, annotations, wanted)
-    )
+    found = _in_file(annotations) if annotations and annotations.is_file() else _in_folder(tree, annotations, wanted)
     formats = [name for name in found if wanted in ("auto", name)]
     if len(formats) > 1:
-        readings = "".join(
-            f"\n  data={name} reads {(found[name] or ['the .txt files'])[0]}" for name in formats
-        )
+        readings = "".join(f"\n  data={name} reads {(found[name] or ['the .txt files'])[0]}" for name in formats)
         raise InputError(f"{tree.root} has labels in more than one format. The key data decides:{readings}")
     layout = _LAYOUTS[formats[0]](tree, found[formats[0]], classes) if formats else None
     if layout is None or not layout.splits:
@@ -92,13 +86,9 @@ def _in_file(path: Path) -> dict[str, list[str]]:
 def _in_folder(tree: Tree, annotations: Path | None, wanted: str) -> dict[str, list[str]]:
     """For each format that is there, the files that its layout starts from."""
     searched = Tree(str(annotations)) if annotations else tree
-    found = {
-        name: files for name, find in (("voc", find_voc), ("coco", find_coco)) if (files := find(searched))
-    }
+    found = {name: files for name, find in (("voc", find_voc), ("coco", find_coco)) if (files := find(searched))}
     descriptions = find_descriptions(searched)
     only_reading = wanted == "yolo" or not found
-    if (only_reading and descriptions) or (
-        (only_reading or not annotations) and LabelFinder(tree).labelled_folders
-    ):
+    if (only_reading and descriptions) or ((only_reading or not annotations) and LabelFinder(tree).labelled_folders):
         found["yolo"] = descriptions
     return found

@@ -42,9 +42,7 @@ class VocLayout:
     def __init__(self, tree: Tree, xml_files: list[str], classes: tuple[str, ...] | None) -> None:
         lists = find_lists(tree)
         state = (tree.listing, xml_files, file_stamps(xml_files + lists), classes)
-        contents = stored(
-            ("voc", tree.root), state, _Contents, lambda: _read(tree, xml_files, lists, classes)
-        )
+        contents = stored(("voc", tree.root), state, _Contents, lambda: _read(tree, xml_files, lists, classes))
         self._labels, self.classes = contents.labels, contents.classes
         self.splits, self.problems = contents.splits, contents.problems
 
@@ -112,9 +110,7 @@ def _unlabelled(tree: Tree, images: dict[str, str]) -> list[str]:
     """LabelImg saves no file for an image without objects."""
     claimed = set(images.values())
     folders = sorted({folder_of(image) for image in claimed if image})
-    return [
-        path for folder in folders for path in tree.files_in(folder, IMAGE_SUFFIXES) if path not in claimed
-    ]
+    return [path for folder in folders for path in tree.files_in(folder, IMAGE_SUFFIXES) if path not in claimed]
 
 
 def _sheets(

@@ -19,9 +19,7 @@ _PER_CLASS_ROW = re.compile(rb"[^\r\n]+[ \t](-1|0|1)[ \t]*(\r|\n|$)")
 def find_lists(tree: Tree) -> list[str]:
     """Those in ImageSets/Main or ImageSets; else files such as train.txt in the root."""
     folders = [folder for folder in tree.folders if _base(folder) != folder]
-    lists = [
-        path for folder in folders for path in tree.files_in(folder, [".txt"]) if not _is_per_class(path)
-    ]
+    lists = [path for folder in folders for path in tree.files_in(folder, [".txt"]) if not _is_per_class(path)]
     in_root = tree.files_in(tree.root, [".txt"]) if tree.folders else []
     return lists or [path for path in in_root if split_in([stem_of(path)]) == stem_of(path).lower()]
 
@@ -42,9 +40,7 @@ def read_lists(
             if item := _item(entry, by_entry[base], base, finder):
                 splits.setdefault(name, []).append(item)
             else:
-                problems.append(
-                    Problem("missing image", path, line, f"{entry[:80]} has no XML file and no image")
-                )
+                problems.append(Problem("missing image", path, line, f"{entry[:80]} has no XML file and no image"))
     listed = {item for items in splits.values() for item in items}
     if listed.isdisjoint(xml_files):  # lists of something else
         return {}, []

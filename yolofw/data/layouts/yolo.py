@@ -17,9 +17,7 @@ class YoloLayout:
 
     def __init__(self, tree: Tree, descriptions: list[str], classes: tuple[str, ...] | None) -> None:
         if len(descriptions) > 1:
-            raise InputError(
-                f"Each of {listed(descriptions, 4)} describes a data set. data.annotations=FILE decides."
-            )
+            raise InputError(f"Each of {listed(descriptions, 4)} describes a data set. data.annotations=FILE decides.")
         self._description = read_description(descriptions[0], tree) if descriptions else Description()
         self._labels = LabelFinder(tree)
         finder = SplitFinder(tree, self._labels)

@@ -19,9 +19,7 @@ DESCRIPTION_SUFFIXES = (".yaml", ".yml", ".data")
 _USUAL_DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml", "obj.data")
 _USUAL_CLASS_LISTS = ("classes.txt", "obj.names", "classes.names", "_darknet.labels", "class_names.txt")
 # A key with a plain value or a list; a training configuration has a section called train.
-_KEY_WITH_VALUE = (
-    rb"""(?im)^[ \t]*"?(%b)"?[ \t]*[:=]([ \t]*(?!null|true|false)[^\s#]|\s*(#.*+\s++){0,20}(-|\W?\d))"""
-)
+_KEY_WITH_VALUE = rb"""(?im)^[ \t]*"?(%b)"?[ \t]*[:=]([ \t]*(?!null|true|false)[^\s#]|\s*(#.*+\s++){0,20}(-|\W?\d))"""
 
 
 class Description(NamedTuple):
@@ -43,9 +41,7 @@ class _Keys(msgspec.Struct):
 def find_descriptions(tree: Tree) -> list[str]:
     """Those nearest to the root; of them, those with a usual name if any has."""
     found = [path for path in tree.files(DESCRIPTION_SUFFIXES) if _is_description(path)]
-    ranks = {
-        path: (len(tree.parts(path)), name_of(path).lower() not in _USUAL_DESCRIPTIONS) for path in found
-    }
+    ranks = {path: (len(tree.parts(path)), name_of(path).lower() not in _USUAL_DESCRIPTIONS) for path in found}
     best = min(ranks.values(), default=None)
     found = [path for path in found if ranks[path] == best]
     return [path for path in found if suffix_of(path) != ".data"] or found
@@ -62,9 +58,7 @@ def _is_description(path: str) -> bool:
 
 def read_description(path: str, tree: Tree) -> Description:
     written = _read_darknet(path) if suffix_of(path) == ".data" else _read_yaml(path)
-    written = {
-        key.strip().lower(): value for key, value in written.items() if value not in ("", "null", "~", [])
-    }
+    written = {key.strip().lower(): value for key, value in written.items() if value not in ("", "null", "~", [])}
     written.setdefault("nc", count if isinstance(count := written.get("classes"), str) else None)
     # CVAT names the keys after its subsets: `default: default.txt`.
     splits = {
@@ -74,18 +68,14 @@ def read_description(path: str, tree: Tree) -> Description:
     }
     try:
         keys = msgspec.convert(written, _Keys, strict=False, str_keys=True)
-        paths = {
-            name: msgspec.convert([v] if isinstance(v, str) else v, list[str]) for name, v in splits.items()
-        }
+        paths = {name: msgspec.convert([v] if isinstance(v, str) else v, list[str]) for name, v in splits.items()}
     except msgspec.ValidationError as error:
         raise InputError(
             f"{path}: {error}. train and val are paths or lists of paths; names is a list, "
             "or a map from class number to name."
         ) from error
     names = _names(keys, path, tree)
-    if keys.nc is not None and not (
-        0 < keys.nc <= limits.CLASSES and keys.nc == len(names or numbered(keys.nc))
-    ):
+    if keys.nc is not None and not (0 < keys.nc <= limits.CLASSES and keys.nc == len(names or numbered(keys.nc))):
         raise InputError(f"{path} counts {keys.nc} classes but names {len(names or ())}. Make them agree.")
     return Description(path, keys.path, paths, names, keys.nc, keys.kpt_shape[0] * keys.kpt_shape[1])
 
@@ -95,9 +85,7 @@ def _names(keys: _Keys, path: str, tree: Tree) -> dict[int, str] | None:
         return None
     if isinstance(keys.names, str):
         return dict(enumerate(read_class_list(locate(keys.names, path, tree, keys.path))))
-    return distinct_names(
-        dict(enumerate(keys.names) if isinstance(keys.names, list) else sorted(keys.names.items()))
-    )
+    return distinct_names(dict(enumerate(keys.names) if isinstance(keys.names, list) else sorted(keys.names.items())))
 
 
 def find_class_list(tree: Tree) -> dict[int, str] | None:
@@ -148,7 +136,5 @@ def _read_yaml(path: str) -> dict[str, Any]:
     except (yaml.YAMLError, RecursionError) as error:
         raise InputError(f"{path} cannot be read as YAML: {error}.") from error
     if not isinstance(values, dict):
-        raise InputError(
-            f"{path} must hold the keys train, val and names, each with a colon and a blank after it."
-        )
+        raise InputError(f"{path} must hold the keys train, val and names, each with a colon and a blank after it.")
     return values

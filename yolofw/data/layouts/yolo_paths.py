@@ -26,9 +26,7 @@ def locate(written: str, source: str, tree: Tree, base: str = "") -> str:
     if found := next(filter(None, map(tree.existing, places)), ""):
         return found
     tried = "".join(f"\n  {path}" for path in places[:12])
-    raise NotFoundError(
-        f"{source} names {written[:200]}, which was not found. Correct the path. Tried:{tried}"
-    )
+    raise NotFoundError(f"{source} names {written[:200]}, which was not found. Correct the path. Tried:{tried}")
 
 
 def places_for(written: str, source: str, tree: Tree, base: str = "") -> Iterator[str]:
@@ -73,18 +71,14 @@ class LabelFinder:
         """A text file beside an image may also be its caption."""
         images = self._tree.files_in(folder, IMAGE_SUFFIXES) if self._labels_for(folder) else []
         labels = filter(None, map(self.of, images))
-        return any(
-            "labels" in map(str.lower, self._tree.parts(path)) or looks_like_labels(path) for path in labels
-        )
+        return any("labels" in map(str.lower, self._tree.parts(path)) or looks_like_labels(path) for path in labels)
 
     def _find_labels(self, image_folder: str) -> dict[str, str]:
         """By stem, as written and in lower case."""
         folder = Path(image_folder)
         near = [folder / "labels", folder.parent / "labels" / folder.name]
         near += [folder.parent / re.sub("(?i)images?|imgs?", "labels", folder.name)]
-        near += [
-            folder.parent / name for name in ("labels", "annotations") if folder.name.lower() in _ONLY_IMAGES
-        ]
+        near += [folder.parent / name for name in ("labels", "annotations") if folder.name.lower() in _ONLY_IMAGES]
         places = [*self.own_folders(image_folder), *(self._tree.existing(str(path)) for path in near)]
         labels: dict[str, str] = {}
         for place in reversed(dict.fromkeys(filter(None, places))):

@@ -9,9 +9,7 @@ from yolofw.data.problems import place
 from yolofw.data.text import parse_number, read_head, read_lines
 from yolofw.errors import InputError
 
-_FIRST_ROW = re.compile(
-    rb"""(#.*+\s++)*[^\r\n]{1,100}?([ \t,;"']+[-+]?\d*[.,]?\d+(e[-+]?\d+)?){4}""", re.IGNORECASE
-)
+_FIRST_ROW = re.compile(rb"""(#.*+\s++)*[^\r\n]{1,100}?([ \t,;"']+[-+]?\d*[.,]?\d+(e[-+]?\d+)?){4}""", re.IGNORECASE)
 _PUNCTUATION = re.compile("[,;\"']")
 _FAR_OUTSIDE = 2  # image widths; a box may reach past the edge, but a greater value is in pixels or per cent
 
@@ -61,9 +59,7 @@ class RowReader:
             return label
         known = range(limits.CLASSES) if self._labels is None else self._labels
         if not number.is_integer() or int(number) not in known:
-            raise ValueError(
-                f"there is no class {text[:40]}: the classes run from {min(known)} to {max(known)}"
-            )
+            raise ValueError(f"there is no class {text[:40]}: the classes run from {min(known)} to {max(known)}")
         return int(number) if self._labels is None else self._labels[int(number)]
 
     def _corners(self, values: list[float]) -> tuple[float, float, float, float]:

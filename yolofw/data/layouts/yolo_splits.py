@@ -32,9 +32,7 @@ class SplitFinder:
         splits = {}
         for name, paths in description.splits.items():
             try:
-                splits[name] = [
-                    item for path in paths for item in self._described_items(path, name, description)
-                ]
+                splits[name] = [item for path in paths for item in self._described_items(path, name, description)]
             except NotFoundError:
                 if role(name) != "test" and paths != [_ROBOFLOW_VAL]:
                     raise
@@ -75,9 +73,7 @@ class SplitFinder:
         images = self._tree.files_in(folder, IMAGE_SUFFIXES)
         claimed = set(map(self._labels.of, images))
         homes = self._labels.own_folders(folder) if images else []
-        others = [
-            path for home in homes for path in self._tree.files_in(home, [".txt"]) if path not in claimed
-        ]
+        others = [path for home in homes for path in self._tree.files_in(home, [".txt"]) if path not in claimed]
         return images + list(filter(looks_like_labels, others))
 
     def _list_items(self, path: str, split: str) -> list[str]:
@@ -85,9 +81,7 @@ class SplitFinder:
         for line, text in read_lines(path, limits.LIST_BYTES):
             folder, _, name = (entry := native(text.strip("\"'"))).rpartition(os.sep)
             image = self._tree.existing(homes[folder] + os.sep + name) if folder in homes else ""
-            image = image or next(
-                filter(None, map(self._tree.existing, places_for(entry, path, self._tree))), ""
-            )
+            image = image or next(filter(None, map(self._tree.existing, places_for(entry, path, self._tree))), "")
             if suffix_of(image) not in IMAGE_SUFFIXES:
                 image = self._images.by_name(entry, path, split)
             if image:
