@@ -70,11 +70,7 @@ class OrdinaryImages(Dataset):
             {"name": "HueSaturationValue", "p": 1},
         ])  # fmt: skip
         table, index = self.table, number % len(self.table)
-        own = (
-            read_image(table.files[index]),
-            table.boxes[table.rows(index)],
-            table.labels[table.rows(index)],
-        )
+        own = (read_image(table.files[index]), table.boxes[table.rows(index)], table.labels[table.rows(index)])
         image, boxes, labels = self.transforms(*own, np.random.default_rng(number))
         rows = np.zeros((MOST_BOXES, 5), np.float32)
         rows[: len(boxes)] = np.column_stack([boxes, labels])[:MOST_BOXES]
@@ -118,7 +114,7 @@ def time_model(config, losses):
     ranks, precision = Ranks(device), choose_precision(config.precision, device)
     train = open_dataset(read(config, "data", DataSettings)).train()
     spec = configured_spec(config, train)
-    settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, False, ranks)
+    settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, ranks)
     augment = defaults.complete_augmentation(
         read(config, "augment", AugmentSettings), settings, spec, len(train), ranks
     )

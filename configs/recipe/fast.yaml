@@ -7,7 +7,7 @@ train:
   patience: null
   batch_size: 16
   accumulate: 1
-  optimizer: adamw
+  optimizer: muon
   lr: null
   momentum: 0.9
   weight_decay: 0.05

@@ -40,7 +40,7 @@ def test_each_version_overfits_eight_images(cli, tmp_path, model):
 
 def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
     before = {path: path.stat().st_mtime_ns for path in shapes.rglob("*")}
-    status, printed = cli("train", *small_run(shapes), "train.epochs=12", "train.lr=0.02", "output=run")
+    status, printed = cli("train", *small_run(shapes), "train.epochs=12", "output=run")
     assert status == 0, printed
     assert "report could not" not in printed and "Next: yolofw predict" in printed
     names = {path.name for path in (tmp_path / "run").iterdir()}

@@ -77,7 +77,7 @@ def test_two_ranks_with_accumulation_take_one_ranks_steps(cli, tmp_path):
 
 
 def test_eval_gives_one_score_on_any_number_of_ranks(cli, shapes):
-    assert cli("train", *small_run(shapes), "train.epochs=12", "train.lr=0.02", "output=run")[0] == 0
+    assert cli("train", *small_run(shapes), "train.epochs=12", "output=run")[0] == 0
     for count in (2, 3):
         on_ranks(
             count,

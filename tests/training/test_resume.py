@@ -178,7 +178,7 @@ def test_a_time_budget_holds_the_whole_schedule(cli, tmp_path, shapes, at_step, 
 
 
 def test_patience_stops_a_run_that_does_not_improve(cli, shapes):
-    assert cli("train", *small_run(shapes), "train.epochs=12", "train.lr=0.02", "output=first")[0] == 0
+    assert cli("train", *small_run(shapes), "train.epochs=12", "output=first")[0] == 0
     stuck = ["weights=first/best.safetensors", "train.lr=1e-12", "train.freeze_bn=true", "train.val_every=1"]
     status, printed = cli("train", *small_run(shapes), *stuck, "train.patience=2", "output=run")
     assert status == 0 and "Stopping early" in printed and result_of("run")["epochs"] == 3

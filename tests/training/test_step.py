@@ -77,7 +77,7 @@ def test_the_step_compiles_whole_and_once_for_all_box_counts_and_sizes(version, 
     assert len(graphs) == 2  # the network and the loss
 
 
-@pytest.mark.parametrize("optimizer", ["adamw", "sgd"])
+@pytest.mark.parametrize("optimizer", ["muon", "adamw", "sgd"])
 def test_a_step_that_is_not_finite_changes_nothing(optimizer):
     learner = make_learner(2, settings=TrainSettings(batch_size=2, lr=1e-3, backbone_lr=1, optimizer=optimizer))
     before, poisoned = copy.deepcopy(learner.tensors()), batch()

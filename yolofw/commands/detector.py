@@ -44,8 +44,5 @@ class DetectorSettings(ModelFile, frozen=True):
 def open_detector(config: DictConfig, device: object = None) -> Detector:
     """`device`, such as a rank's own, takes the place of the key of that name."""
     settings = read(config, "", DetectorSettings)
-    chosen: dict[str, Any] = {
-        "weights": settings.path,
-        "device": str(settings.device if device is None else device),
-    }
+    chosen: dict[str, Any] = {"weights": settings.path, "device": str(settings.device if device is None else device)}
     return load(**asdict(settings) | chosen)

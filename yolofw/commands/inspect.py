@@ -41,12 +41,7 @@ def run(config: DictConfig) -> None:
             log.info("%8s %s%s", share, cause, remedy and f": {remedy}")
 
     folder = create_output(config)
-    result = {
-        "classes": dataset.classes,
-        "format": dataset.format,
-        "splits": splits,
-        "model": view and view.facts,
-    }
+    result = {"classes": dataset.classes, "format": dataset.format, "splits": splits, "model": view and view.facts}
     write_result(folder, result | {"problems": msgspec.to_builtins(list(dataset.problems))})
     write_inspection_report(folder, dataset.description, splits, dataset.problems, view)
     log.info("Results and pictures are in %s; open report.html there.", folder)
@@ -104,10 +99,7 @@ def _print_problems(dataset: Dataset) -> None:
     log.info("\nProblems: %d", len(dataset.problems))
     for kind, found in by_kind(dataset.problems).items():
         log.info(
-            "%s: %d%s",
-            kind.capitalize(),
-            len(found),
-            " (all are in result.json)" * (len(found) > _PRINTED_PROBLEMS),
+            "%s: %d%s", kind.capitalize(), len(found), " (all are in result.json)" * (len(found) > _PRINTED_PROBLEMS)
         )
         for problem in found[:_PRINTED_PROBLEMS]:
             log.info("  %s", problem)

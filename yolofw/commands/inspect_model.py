@@ -93,7 +93,7 @@ def _remedy(cause: str, share: float, tried: dict[str, Shares]) -> str:
 
 def _first_batch(config: DictConfig, spec: specs.ModelSpec, train: Annotations, seed: int) -> Batch:
     """From the loader that `train` would build with the same keys."""
-    settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, False, Ranks())
+    settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, Ranks())
     augment = defaults.complete_augmentation(
         read(config, "augment", AugmentSettings), settings, spec, len(train), Ranks()
     )

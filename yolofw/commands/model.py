@@ -17,7 +17,7 @@ from yolofw.commands.anchors import box_sizes
 from yolofw.commands.settings import InputSettings, configured_input, convert, locate, plain, read
 from yolofw.data.annotations import Annotations
 from yolofw.errors import InputError
-from yolofw.formats.darknet_cfg import read_cfg
+from yolofw.formats.darknet_cfg import LOSS_WEIGHT_KEYS, read_cfg
 from yolofw.formats.load import load_network
 from yolofw.losses.settings import IMPROVED, PUBLISHED, LossSettings
 from yolofw.losses.yolo import YoloLoss
@@ -31,18 +31,12 @@ from yolofw.training.transfer import shared_classes
 
 _ARGUMENT_NAMES = {"S": "side", "B": "boxes"}
 _NOT_ARGUMENTS = ("_target_", "weights", "pretrained")
-_STATED_IN_CFG = (
-    "coord_weight",
-    "object_weight",
-    "no_object_weight",
-    "class_weight",
-    "confidence",
-    "ignore_iou",
-    "match",
-)
+_STATED_IN_CFG = (*LOSS_WEIGHT_KEYS, "confidence", "ignore_iou", "match")
+
+Anchors = tuple[tuple[float, float], ...]
 
 
-class _Anchors(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class _AnchorChoice(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     source: Literal["auto", "fit", "published"]
     k: Count | None
     file: str | None
@@ -66,7 +60,7 @@ def configured_spec(config: DictConfig, train: Annotations, loaded: Network | No
     if loaded or config.cfg:
         spec = _from_file(config, train, loaded.spec if loaded else read_cfg(Path(config.cfg)), bool(loaded))
     else:
-        spec = _composed(config, train.classes, read(config, "anchors", _Anchors).k or 9)
+        spec = _composed(config, train.classes, read(config, "anchors", _AnchorChoice).k or 9)
         if spec.version == 1:
             spec = replace(spec, anchors=())
         else:
@@ -74,7 +68,10 @@ def configured_spec(config: DictConfig, train: Annotations, loaded: Network | No
             spec = replace(_composed(config, train.classes, len(anchors)), anchors=anchors)
     check_input_size(spec.input_size, size_step(spec))
     infer_shapes(spec)
-    stated = {key: value for key, value in asdict(loss_settings(config, spec)).items() if key in _STATED_IN_CFG}
+    settings = loss_settings(config, spec)
+    # A cfg cannot state the improved loss, and some of its values without the rest would mislead.
+    stated = asdict(PUBLISHED[spec.version] if config.loss.preset == "improved" else settings)
+    stated = {key: stated[key] for key in _STATED_IN_CFG}
     return replace(spec, category_ids=tuple(train.category_ids), loss=stated, score_threshold=None)
 
 
@@ -85,10 +82,9 @@ def loss_settings(config: DictConfig, spec: ModelSpec) -> LossSettings:
             f"loss=v{choice.version} does not fit this network's head, which is a YOLOv{spec.version} head. "
             f"Add loss=v{spec.version} or loss=improved."
         )
-    return _loss_values(
-        config,
-        asdict(IMPROVED[spec.version]) if choice.preset == "improved" else asdict(PUBLISHED[spec.version]) | spec.loss,
-    )
+    if choice.preset == "improved":
+        return _loss_values(config, asdict(IMPROVED[spec.version]))
+    return _loss_values(config, asdict(PUBLISHED[spec.version]) | spec.loss)
 
 
 def configured_loss(config: DictConfig, spec: ModelSpec) -> YoloLoss:
@@ -117,13 +113,7 @@ def _composed(config: DictConfig, classes: tuple[str, ...], anchors: int) -> Mod
         head = partial(head, scale_x_y=2.0 if _loss_values(config, asdict(preset[3])).neighbours else 1.0)
     try:
         spec = compose(
-            backbone,
-            neck,
-            head,
-            input_size=input_size,
-            classes=classes,
-            anchors=[(1, 1)] * anchors,
-            resize=resize,
+            backbone, neck, head, input_size=input_size, classes=classes, anchors=[(1, 1)] * anchors, resize=resize
         )
         return msgspec.convert(msgspec.to_builtins(spec), ModelSpec)  # the specs state their own ranges
     except (InputError, msgspec.ValidationError) as error:
@@ -172,13 +162,9 @@ def _from_file(config: DictConfig, train: Annotations, spec: ModelSpec, trained:
 
 
 def _choose_anchors(
-    config: DictConfig,
-    train: Annotations,
-    spec: ModelSpec,
-    own: tuple[tuple[float, float], ...] = (),
-    keep: bool = False,
-) -> tuple[tuple[float, float], ...]:
-    settings = read(config, "anchors", _Anchors)
+    config: DictConfig, train: Annotations, spec: ModelSpec, own: Anchors = (), keep: bool = False
+) -> Anchors:
+    settings = read(config, "anchors", _AnchorChoice)
     sizes = box_sizes(train, spec.input_size, spec.resize)
     if settings.file:
         anchors, origin = read_anchors(settings.file, spec.input_size, spec.resize), f"from {settings.file}"

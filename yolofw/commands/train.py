@@ -122,12 +122,7 @@ def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
     found: list[_Data] = []
     ranks.from_main(lambda: found.append(read_splits()))
     data = found[0] if found else read_splits()
-    log.info(
-        "Data: %s; %d images to train on, %d to score",
-        data.dataset.description,
-        len(data.train),
-        len(data.val),
-    )
+    log.info("Data: %s; %d images to train on, %d to score", data.dataset.description, len(data.train), len(data.val))
     return data
 
 
@@ -143,10 +138,12 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
         transfer(loaded, network)
     file = Path(str(config.backbone.weights)) if config.backbone.weights else None
     pretrained = load_backbone(network, file, not loaded and config.backbone.get("pretrained", False))
+    if (pretrained or loaded) and settings.backbone_lr is None:
+        settings = msgspec.structs.replace(settings, backbone_lr=defaults.pretrained_backbone_rate(network, settings))
     if settings.freeze_backbone and not (pretrained or loaded):
         log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
 
-    settings = defaults.complete(settings, spec, len(data.train), len(data.val), pretrained, ranks)
+    settings = defaults.complete(settings, spec, len(data.train), len(data.val), ranks)
     augment = defaults.complete_augmentation(
         read(config, "augment", AugmentSettings), settings, spec, len(data.train), ranks
     )

@@ -66,16 +66,10 @@ def conclude(trainer: Trainer, folder: Path) -> float:
         log.warning("%s", explain_zero(trainer.validator.images.annotations, best.table))
     if position.skipped_steps:
         log.info(
-            "%d of %d steps were skipped for a gradient that was not finite.",
-            position.skipped_steps,
-            position.step,
+            "%d of %d steps were skipped for a gradient that was not finite.", position.skipped_steps, position.step
         )
     log.info(
-        "Best: %s mAP %.3f, AP50 %.3f, at epoch %d",
-        metrics.protocol,
-        metrics.map,
-        metrics.map50,
-        position.best_epoch,
+        "Best: %s mAP %.3f, AP50 %.3f, at epoch %d", metrics.protocol, metrics.map, metrics.map50, position.best_epoch
     )
     log.info("Took %.0f s; %.1f images/s. Report: %s", clock.elapsed(), images_per_second, folder / "report.html")
     sample = trainer.validator.images.annotations.files[0]

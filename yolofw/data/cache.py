@@ -17,12 +17,7 @@ class ImageCache:
     """
 
     def __init__(
-        self,
-        annotations: Annotations,
-        input_size: Size,
-        resize: Resize,
-        budget_bytes: float,
-        exact: bool = False,
+        self, annotations: Annotations, input_size: Size, resize: Resize, budget_bytes: float, exact: bool = False
     ) -> None:
         self.annotations, self.exact = annotations, exact
         self.sizes = fitted_sizes(annotations.sizes, input_size, resize)

@@ -43,7 +43,7 @@ def gather_objects(
     samples: list[Sample], sources: np.ndarray, pairs: np.ndarray, tiles: geometry.Tiles, min_visible: float
 ) -> Objects:
     """What each row shows of its (N, 2) `pairs` of rendered images, whose tiles show the `sources`."""
-    in_view = (tiles.regions[..., 2:] > tiles.regions[..., :2]).all(axis=-1)[pairs]
+    in_view = (tiles.regions[..., 2:] - tiles.regions[..., :2]).min(axis=-1)[pairs] > 0
     in_view[pairs[:, 0] == pairs[:, 1], 1] = False
     rows, halves, tile_numbers = np.nonzero(in_view)
     places = (pairs[rows, halves], tile_numbers)

@@ -61,11 +61,7 @@ def _scene(random: np.random.Generator) -> tuple[np.ndarray, list[tuple[str, np.
 
 
 def _paint(image: np.ndarray, shape: str, box: np.ndarray, random: np.random.Generator) -> None:
-    hsv = [
-        (_HUES[shape] + random.integers(-20, 21)) % 180,
-        random.integers(120, 256),
-        random.integers(180, 256),
-    ]
+    hsv = [(_HUES[shape] + random.integers(-20, 21)) % 180, random.integers(120, 256), random.integers(180, 256)]
     paint = cv2.cvtColor(np.array([[hsv]], np.uint8), cv2.COLOR_HSV2BGR)[0, 0].tolist()
     left, top, right, bottom = box.tolist()
     if shape == "circle":

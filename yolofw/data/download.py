@@ -27,11 +27,7 @@ class Archive(NamedTuple):
 def standard_archives(name: str) -> list[Archive]:
     if name == "coco2017":  # torchvision publishes no checksums for these; a zip file has its own
         return [
-            Archive(
-                f"{_COCO}/annotations/annotations_trainval2017.zip",
-                None,
-                "annotations/instances_val2017.json",
-            ),
+            Archive(f"{_COCO}/annotations/annotations_trainval2017.zip", None, "annotations/instances_val2017.json"),
             *(Archive(f"{_COCO}/zips/{split}.zip", None, split) for split in ("val2017", "train2017")),
         ]
     from torchvision.datasets.voc import DATASET_YEAR_DICT as YEARS

@@ -9,13 +9,7 @@ from yolofw.data.tree import name_of
 
 def fingerprint(annotations: Annotations) -> dict[str, str]:
     files = annotations.files.tolist()
-    boxes = (
-        annotations.offsets,
-        annotations.boxes,
-        annotations.labels,
-        annotations.difficult,
-        annotations.crowd,
-    )
+    boxes = (annotations.offsets, annotations.boxes, annotations.labels, annotations.difficult, annotations.crowd)
     return {
         "classes": digest(annotations.classes),
         "images": digest([(name_of(file), _byte_size(file)) for file in files]),

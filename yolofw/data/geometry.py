@@ -50,20 +50,11 @@ def draw(random: np.random.Generator, count: int, settings: AugmentSettings, mos
 def place(draws: Draws, sizes: np.ndarray, fitted: np.ndarray, canvas: Size, settings: AugmentSettings) -> Tiles:
     """`sizes` (N, 4, 2) are those of each tile's source, and `fitted` what they would be without augmentation."""
     edges = np.stack(
-        [
-            np.zeros_like(draws.splits),
-            np.round(draws.splits * canvas),
-            np.broadcast_to(canvas, draws.splits.shape),
-        ],
+        [np.zeros_like(draws.splits), np.round(draws.splits * canvas), np.broadcast_to(canvas, draws.splits.shape)],
         axis=1,
     )
     regions = np.stack(
-        [
-            edges[:, [0, 1, 0, 1], 0],
-            edges[:, [0, 0, 1, 1], 1],
-            edges[:, [1, 2, 1, 2], 0],
-            edges[:, [1, 1, 2, 2], 1],
-        ],
+        [edges[:, [0, 1, 0, 1], 0], edges[:, [0, 0, 1, 1], 1], edges[:, [1, 2, 1, 2], 0], edges[:, [1, 1, 2, 2], 1]],
         axis=-1,
     )
     first, second, position, shift = np.moveaxis(draws.uniform, 2, 0)

@@ -92,10 +92,7 @@ class Loader:
         blend, canvas = choices.blend[rows], self._canvas(images, request.input_size)
         # Each row blends two rendered images, which are the same without mixup; each of those shows four sources.
         rendered, pairs = _distinct(np.column_stack([rows, np.where(blend, (rows ^ 1) % len(images), rows)]))
-        draws, colours = (
-            geometry.Draws(*(part[rendered] for part in choices.draws)),
-            choices.colours[rendered],
-        )
+        draws, colours = (geometry.Draws(*(part[rendered] for part in choices.draws)), choices.colours[rendered])
         needed, sources = _distinct(draws.sources)
         samples = self._samples(request.step, needed, images[needed])
 

@@ -34,11 +34,7 @@ def write_container(path: Path, kind: str, version: int, tensors: Mapping[str, t
     end = 0
     for name, tensor in ordered:
         start, end = end, end + tensor.nbytes
-        entries[name] = {
-            "dtype": _DTYPE_NAMES[tensor.dtype],
-            "shape": tensor.shape,
-            "data_offsets": (start, end),
-        }
+        entries[name] = {"dtype": _DTYPE_NAMES[tensor.dtype], "shape": tensor.shape, "data_offsets": (start, end)}
     header = json.dumps(entries).encode()
     header += b" " * (-len(header) % 8)
     with atomic_path(path) as partial, partial.open("wb") as file:

@@ -6,13 +6,7 @@ from pathlib import Path
 
 from yolofw.errors import InputError
 
-_ALIASES = {
-    "network": "net",
-    "conv": "convolutional",
-    "max": "maxpool",
-    "conn": "connected",
-    "avg": "avgpool",
-}
+_ALIASES = {"network": "net", "conv": "convolutional", "max": "maxpool", "conn": "connected", "avg": "avgpool"}
 # Darknet reads a number's longest prefix: "18(classes+5)*3" is 18. A decimal comma would lose its fraction.
 _NUMBER = re.compile(r"([-+]?(?:\d{1,15}(?:\.\d*)?|\.\d+)(?:e[-+]?\d{1,2})?)(?:[^\d,.].*|,)?")
 

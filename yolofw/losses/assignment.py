@@ -162,10 +162,7 @@ def overlaps_any(predicted: Tensor, targets: Targets, threshold: float) -> Tenso
     chunks = (
         [(objects, object_parts)]
         if torch.compiler.is_compiling()
-        else zip(
-            *(part.split(max(budget // pairs_per_object, 1), 1) for part in (objects, object_parts)),
-            strict=True,
-        )
+        else zip(*(part.split(max(budget // pairs_per_object, 1), 1) for part in (objects, object_parts)), strict=True)
     )
     most = torch.full_like(predicted[..., 0], -torch.inf)
     for some, their_parts in chunks:

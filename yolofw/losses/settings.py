@@ -34,12 +34,7 @@ class LossSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
 PUBLISHED: dict[Version, LossSettings] = {
     1: LossSettings(
-        coord_weight=5,
-        no_object_weight=0.5,
-        confidence="iou",
-        ignore_iou=1,
-        size_weighting=False,
-        entropy=False,
+        coord_weight=5, no_object_weight=0.5, confidence="iou", ignore_iou=1, size_weighting=False, entropy=False
     ),
     2: LossSettings(object_weight=5, confidence="iou", ignore_iou=0.6, prior_images=12_800, entropy=False),
     3: LossSettings(),

@@ -101,10 +101,7 @@ class YoloLoss(nn.Module):
 
     def box_terms(self, predictions: Predictions, positives: Positives, input_area: float) -> tuple[Tensor, Tensor]:
         geometry, wanted_size = positives.geometry, boxes.sizes(positives.boxes)
-        raw_centre, raw_size = (
-            take(predictions.centre, positives.slots),
-            take(predictions.size, positives.slots),
-        )
+        raw_centre, raw_size = (take(predictions.centre, positives.slots), take(predictions.size, positives.slots))
         if self.settings.box == "darknet":
             offsets = boxes.centres(positives.boxes) / geometry.strides - geometry.cells
             if self.entropy:

@@ -59,16 +59,7 @@ class _NarrowBatchNorm(torch.autograd.Function):
         rows, gradient_rows = (part.permute(0, 2, 3, 1).reshape(-1, wide) for part in (maps, gradient))
         wide_weight, wide_mean, wide_inverse_std = (part.repeat(pixels) for part in (weight, mean, inverse_std))
         _, *sums = torch.ops.aten.native_batch_norm_backward(
-            gradient_rows,
-            rows,
-            wide_weight,
-            None,
-            None,
-            wide_mean,
-            wide_inverse_std,
-            True,
-            0.0,
-            [False, True, True],
+            gradient_rows, rows, wide_weight, None, None, wide_mean, wide_inverse_std, True, 0.0, [False, True, True]
         )
         weight_gradient, bias_gradient = (part.view(pixels, channels).sum(dim=0) for part in sums)
 

@@ -8,6 +8,8 @@ from yolofw.models import specs
 from yolofw.models.shapes import Shape, check_input_size, infer_shapes, input_shape, output_shape
 from yolofw.structures import Resize, Size
 
+_USUAL_STRIDE = 32
+
 
 class Features(NamedTuple):
     """A layer's output, as a later part needs to know it."""
@@ -32,8 +34,8 @@ class Builder:
         """Append `layer`. `stride` is its output's, from the input, where that is not the previous layer's."""
         stride = stride or (self.last.stride if self.layers else 1)
         previous = self.shapes[-1] if self.layers else input_shape(self.input_size)
-        # Stages past the stride that the size allows would only fail later, less clearly.
-        check_input_size(self.input_size, max(stride, 32) if any(s % stride for s in self.input_size) else None)
+        if stride <= _USUAL_STRIDE and any(side % stride for side in self.input_size):
+            check_input_size(self.input_size, _USUAL_STRIDE)  # joining maps would fail later, less clearly
         self.shapes.append(output_shape(layer, previous, self.shapes, self.layers, self.input_size))
         self.outputs.append(Features(len(self.layers), self.shapes[-1].channels, stride))
         self.layers.append(layer)
@@ -90,12 +92,7 @@ def compose(
     backbone_layers = len(builder.layers)
     head(builder, neck(builder, features))
     spec = specs.ModelSpec(
-        tuple(builder.layers),
-        input_size,
-        tuple(classes),
-        tuple(anchors),
-        resize,
-        backbone_layers=backbone_layers,
+        tuple(builder.layers), input_size, tuple(classes), tuple(anchors), resize, backbone_layers=backbone_layers
     )
     infer_shapes(spec)
     return spec

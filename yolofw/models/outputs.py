@@ -72,10 +72,7 @@ def start_from_priors(network: Network, grids: Sequence[tuple[int, int]]) -> Non
 def copy_rows(source: Network, target: Network, kept_classes: Mapping[int, int]) -> None:
     """Copies the rows for boxes and objectness, and for each class `target's label: source's label`."""
     for index in output_layers(target.spec):
-        (from_boxes, from_classes), (to_boxes, to_classes) = (
-            row_numbers(source, index),
-            row_numbers(target, index),
-        )
+        (from_boxes, from_classes), (to_boxes, to_classes) = (row_numbers(source, index), row_numbers(target, index))
         for old, new in zip(_parameters(source, index), _parameters(target, index), strict=True):
             new[to_boxes] = old[from_boxes]
             new[to_classes[:, list(kept_classes)]] = old[from_classes[:, list(kept_classes.values())]]

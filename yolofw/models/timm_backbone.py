@@ -27,10 +27,7 @@ def describe(name: str, input_size: Size) -> specs.Timm:
     with torch.device("meta"):
         offered = _create(name, input_size if defaults.fixed_input_size else None).feature_info.info
     chosen = [
-        max(
-            range(len(offered)),
-            key=lambda index: (-abs(math.log(offered[index]["reduction"] / stride)), index),
-        )
+        max(range(len(offered)), key=lambda index: (-abs(math.log(offered[index]["reduction"] / stride)), index))
         for stride in STRIDES
     ]
     return specs.Timm(

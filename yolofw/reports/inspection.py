@@ -50,11 +50,7 @@ def by_kind(problems: Iterable[Problem]) -> dict[str, list[Problem]]:
 
 @only_warn()
 def write_inspection_report(
-    folder: Path,
-    subject: str,
-    splits: dict[str, dict[str, Any]],
-    problems: Iterable[Problem],
-    view: ModelView | None,
+    folder: Path, subject: str, splits: dict[str, dict[str, Any]], problems: Iterable[Problem], view: ModelView | None
 ) -> None:
     """The page, and its pictures as files. `splits` holds `split_facts` by name."""
     pictures = view.pictures if view else {}

@@ -46,11 +46,7 @@ def augmented_batch(batch: Batch, classes: Sequence[str]) -> np.ndarray:
 
 
 def responsible_cells(
-    annotations: Annotations,
-    spec: ModelSpec,
-    coder: Coder,
-    assigned: Responsibility,
-    random: np.random.Generator,
+    annotations: Annotations, spec: ModelSpec, coder: Coder, assigned: Responsibility, random: np.random.Generator
 ) -> np.ndarray:
     """A tile for each level of a few images."""
     level_ends = np.cumsum(np.prod(coder.grids, axis=1) * coder.slots_per_cell)
@@ -127,11 +123,7 @@ def _gridded(tile: np.ndarray, grid: Sequence[int], cells: np.ndarray, labels: n
 
 
 def _outline(
-    tile: np.ndarray,
-    boxes: np.ndarray | list,
-    colour: Sequence[int],
-    thickness: int,
-    crossed: bool = False,
+    tile: np.ndarray, boxes: np.ndarray | list, colour: Sequence[int], thickness: int, crossed: bool = False
 ) -> None:
     for left, top, right, bottom in np.clip(boxes, -1e4, 1e4).round().astype(int).tolist():
         cv2.rectangle(tile, (left, top), (right, bottom), colour, thickness)

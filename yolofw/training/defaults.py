@@ -6,6 +6,7 @@ docs/results.md has the measurements behind these figures.
 import math
 import os
 import shutil
+import statistics
 from importlib.util import find_spec
 
 import psutil
@@ -15,14 +16,14 @@ from msgspec.structs import replace
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.sampler import steps_per_epoch
 from yolofw.errors import InputError
+from yolofw.models.network import Network
 from yolofw.models.specs import ModelSpec
 from yolofw.runtime.ranks import Ranks
 from yolofw.runtime.terminal import log
 from yolofw.training.settings import TrainSettings
 
-_ADAMW_RATES = {1: 2e-3, 2: 2e-3, 3: 2e-3}
-_SGD_RATE = 1e-3
-_PRETRAINED_BACKBONE_RATE = 0.3
+_RATES = {"muon": 1.2e-2, "adamw": 2e-3, "sgd": 1e-3}
+_STEPS_AT_FULL_MUON_RATE = 300
 _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
 _CACHE_SHARE_OF_MEMORY = 0.25
@@ -30,9 +31,7 @@ _SECONDS_THAT_REPAY_COMPILING = 1200
 _CPU_PIXELS_PER_SECOND, _GPU_PIXELS_PER_SECOND = 5e6, 1e8
 
 
-def complete(
-    train: TrainSettings, spec: ModelSpec, images: int, val_images: int, pretrained: bool, ranks: Ranks
-) -> TrainSettings:
+def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: int, ranks: Ranks) -> TrainSettings:
     """`train` with a value for every setting that needs one."""
     batch_size = min(train.batch_size, max(images, ranks.world))
     if batch_size < train.batch_size:
@@ -43,15 +42,28 @@ def complete(
     if not (train.epochs or train.steps or train.time):
         usual = min(max(_USUAL_STEPS // per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)
         train = replace(train, steps=train.schedule.updates) if train.schedule else replace(train, epochs=usual)
-    backbone_lr = _PRETRAINED_BACKBONE_RATE if pretrained else 1.0
     return replace(
         train,
         batch_size=batch_size,
-        lr=train.lr or (_ADAMW_RATES[spec.version] if train.optimizer != "sgd" else _SGD_RATE),
-        backbone_lr=backbone_lr if train.backbone_lr is None else train.backbone_lr,
+        lr=train.lr or _rate(train, expected_images(train, spec, images, ranks) / batch_size),
+        backbone_lr=1.0 if train.backbone_lr is None else train.backbone_lr,
         # Scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
         val_every=train.val_every or max(round(4 * val_images / images), -(-10 // per_epoch)),
     )
+
+
+def _rate(train: TrainSettings, steps: float) -> float:
+    """A short run needs long steps to get anywhere; a long one can afford less noise."""
+    slowing = max(steps / _STEPS_AT_FULL_MUON_RATE, 1) ** 0.25 if train.optimizer == "muon" else 1
+    return float(f"{_RATES[train.optimizer] / slowing:.2g}")
+
+
+def pretrained_backbone_rate(network: Network, train: TrainSettings) -> float:
+    """Muon and AdamW take steps of one size whatever the weights', and those differ tenfold between backbones."""
+    sizes = [float(weight.detach().std()) for weight in network.backbone.parameters() if weight.dim() > 1]
+    if train.optimizer == "sgd" or not sizes:
+        return 1.0
+    return round(min(statistics.median(sizes), 1.0), 3)
 
 
 def expected_images(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> float:
@@ -67,10 +79,7 @@ def should_compile(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ra
     if ranks.device.type != "cuda" or not find_spec("triton") or not shutil.which(os.environ.get("CC", "gcc")):
         return False
     seconds = expected_images(train, spec, images, ranks) / _images_per_second(spec, ranks)
-    return seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_capability(ranks.device) >= (
-        7,
-        0,
-    )
+    return seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_capability(ranks.device) >= (7, 0)
 
 
 def _images_per_second(spec: ModelSpec, ranks: Ranks) -> float:

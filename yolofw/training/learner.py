@@ -106,10 +106,7 @@ class Learner:
     def tensors(self) -> dict[str, Tensor]:
         """Views of everything that a resumed run needs."""
         names: dict[Tensor, str] = {parameter: name for name, parameter in self.network.named_parameters()}
-        parts = {
-            "network": self.network.state_dict(),
-            "average": self.result.state_dict() if self.average else {},
-        }
+        parts = {"network": self.network.state_dict(), "average": self.result.state_dict() if self.average else {}}
         for optimiser in self.optimisers:
             parts |= {f"optimiser.{names[weight]}": moments for weight, moments in optimiser.state.items()}
         return {f"{part}.{name}": tensor for part, tensors in parts.items() for name, tensor in tensors.items()}

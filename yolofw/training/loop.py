@@ -37,11 +37,7 @@ class Trainer:
     best: Validated | None = field(default=None, init=False)  # if it was reached in this process
 
     def __post_init__(self) -> None:
-        self.settings, self.ranks, self.position = (
-            self.learner.settings,
-            self.learner.ranks,
-            self.state.position,
-        )
+        self.settings, self.ranks, self.position = (self.learner.settings, self.learner.ranks, self.state.position)
         self.pace = Pace(
             self.settings, self.position, self.loader.steps_per_epoch, len(self.validator.images.annotations)
         )
@@ -61,11 +57,7 @@ class Trainer:
                 with self.pace.timing_step():
                     self._step()
                     # Clocks and signals differ between ranks, so each acts on what the most pressed one sees.
-                    seen = (
-                        self.pace.progress_at(position.step),
-                        self.pace.save_overdue,
-                        max(signals, default=0),
-                    )
+                    seen = (self.pace.progress_at(position.step), self.pace.save_overdue, max(signals, default=0))
                     position.progress, overdue, signal = self.ranks.maximum(*seen)
                     epoch_ended = position.step % self.loader.steps_per_epoch == 0 or self.pace.finished
                     interval = _STEPS_BETWEEN_READS.get(self.ranks.device.type, 1)
@@ -140,11 +132,7 @@ class Trainer:
                 position.best_score, position.best_epoch, self.best = score, self.epoch, validated
                 self._write(lambda record: record.save_model("best"))
         if patience and self.epoch - position.best_epoch >= patience and not self.pace.finished:
-            log.info(
-                "Stopping early: no better score in the %d epochs since epoch %d.",
-                patience,
-                position.best_epoch,
-            )
+            log.info("Stopping early: no better score in the %d epochs since epoch %d.", patience, position.best_epoch)
             position.stopped_early = True
         return validated
 

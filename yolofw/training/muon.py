@@ -12,10 +12,8 @@ from torch import Tensor
 
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
-_BLOCK_ROWS = int(
-    __import__("os").environ.get("BR", 128)
-)  # filters made orthogonal together; the cost grows in proportion
-_UPDATE_RMS = float(__import__("os").environ.get("RMS", 0.3))  # about AdamW's, so that one learning rate serves both
+_BLOCK_ROWS = 128  # filters made orthogonal together; the cost grows in proportion
+_UPDATE_RMS = 0.3  # about AdamW's, so that one learning rate serves both
 
 
 class Muon(torch.optim.Optimizer):

@@ -38,7 +38,7 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     patience: Count | None = None
     batch_size: Count = 16
     accumulate: Count = 1
-    optimizer: Literal["muon", "adamw", "sgd"] = "adamw"
+    optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     lr: Positive | None = None
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
     weight_decay: NonNegative = 0.05

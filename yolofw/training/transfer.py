@@ -37,9 +37,7 @@ def transfer(source: Network, target: Network) -> None:
     new_classes = [name for label, name in enumerate(target.spec.classes) if label not in kept]
     if not kept:
         log.info(
-            "Fine-tuning: no class is shared, so %s reset for %d classes; the rest is kept.",
-            layers,
-            len(new_classes),
+            "Fine-tuning: no class is shared, so %s reset for %d classes; the rest is kept.", layers, len(new_classes)
         )
     elif source.spec.classes == target.spec.classes:
         log.info("Fine-tuning: the classes are the same, so every layer is kept.")

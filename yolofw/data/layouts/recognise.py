@@ -26,12 +26,7 @@ _SIGNS = {
 
 
 def recognise(
-    root: Path | None,
-    annotations: Path | None,
-    wanted: str,
-    classes: tuple[str, ...] | None,
-    *,
-    need_images: bool,
+    root: Path | None, annotations: Path | None, wanted: str, classes: tuple[str, ...] | None, *, need_images: bool
 ) -> tuple[Path, Layout]:
     """The data set's folder and layout. `annotations` narrows the search to one file or folder."""
     if root and not annotations and _existing(root, "data.root").is_file():
