@@ -84,9 +84,10 @@ def test_from_network_leaves_the_network_alone():
     assert_same_weights(network, toy("v3_spp"))
 
 
-def test_sixteen_bits_only_in_wide_layers():
+def test_sixteen_bits_only_in_large_networks():
     network = composed(backbones.darknet_tiny, necks.pyramid_tiny, heads.v3)
-    assert heavy_layers(network.spec) == {8, 10, 12, 13, 14, 21}
+    assert heavy_layers(network.spec) == {2, 4, 6, 8, 10, 12, 13, 14, 18, 21}
+    assert not heavy_layers(yolofw.load(WEIGHTS).spec)
     canvas = picture(96, 64)[None]
     exact, fast = (
         Detector.from_network(network, Thresholds(), "cpu", name).runner(canvas, 0)[0][1] for name in ("fp32", "bf16")

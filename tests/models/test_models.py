@@ -88,17 +88,22 @@ def test_folding_batch_norm_keeps_the_outputs():
     torch.testing.assert_close(network.folded()(images), network.eval()(images), rtol=1e-4, atol=1e-4)
 
 
-@pytest.mark.parametrize("channels", [4, 16, 24, 48])
-def test_narrow_batch_norm_has_pytorchs_gradients(channels):
+@pytest.mark.parametrize("channels", [4, 16, 24, 64])
+@pytest.mark.parametrize(("halve", "least_scale"), [(False, -1), (True, -1), (True, 0.5)])
+def test_wide_batch_norm_is_pytorchs(channels, halve, least_scale):
     torch.manual_seed(0)
-    maps = (torch.randn(4, channels, 8, 8) * 2 + 1).bfloat16().contiguous(memory_format=torch.channels_last)
-    incoming = torch.randn_like(maps) + 0.3 * maps + 0.5
+    # Values of a window are far apart, so that rounding cannot change which is the largest.
+    window = torch.rand(4, channels, 4, 8, 8).argsort(dim=2).flatten(1, 2)
+    maps = nn.functional.pixel_shuffle(window + torch.rand(window.shape) / 4, 2)
+    maps = maps.bfloat16().contiguous(memory_format=torch.channels_last)
+    incoming = torch.randn(4, channels, *[8 if halve else 16] * 2).bfloat16() + 0.5
     results = []
-    for norm, dtype in ((BatchNorm(channels), torch.bfloat16), (nn.BatchNorm2d(channels), torch.float32)):
-        norm.weight.data = torch.linspace(-1, 2, channels)
-        leaf = maps.to(dtype).detach().requires_grad_()
-        norm(leaf).backward(incoming.to(dtype))
-        results.append([leaf.grad.float(), norm.weight.grad, norm.bias.grad, norm.running_var])
+    for dtype in (torch.bfloat16, torch.float32):
+        norm, leaf = BatchNorm(channels), maps.to(dtype).detach().requires_grad_()
+        norm.weight.data = torch.linspace(least_scale, 2.1, channels)
+        output = norm(leaf, halve)
+        output.backward(incoming.to(dtype))
+        results.append([output.float(), leaf.grad.float(), norm.weight.grad, norm.bias.grad, *list(norm.buffers())[:2]])
     for ours, theirs in zip(*results, strict=True):
         assert (ours - theirs).norm() < 2**-7 * theirs.norm()  # one step of bfloat16
 

@@ -5,7 +5,7 @@ import torch
 
 from yolofw.inference.precision import heavy_layers
 from yolofw.models.coders import make_coder
-from yolofw.models.layers import Block
+from yolofw.models.layers import Block, MaxPool
 from yolofw.models.network import Network
 from yolofw.runtime.device import autocast, choose_device, choose_precision
 
@@ -17,9 +17,12 @@ class TorchRunner:
         self.spec = network.spec
         self.device = device if isinstance(device, torch.device) else choose_device(device)
         self.precision = choose_precision(precision, self.device) if isinstance(precision, str) else precision
-        self.batch_size = 4 if self.device.type == "cpu" else 32
+        self.batch_size = 8 if self.device.type == "cpu" else 32
         self.coder = make_coder(self.spec).to(self.device)
         self.network = network.folded().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        for index, module in enumerate(self.network.layers if self.device.type == "cpu" else ()):
+            if isinstance(module, MaxPool) and module.halves:
+                self.network.layers[index] = _Halving(module.layer)
         heavy = heavy_layers(self.spec)
         for index, module in enumerate(self.network.layers if self.precision != torch.float32 else ()):
             if isinstance(module, Block):
@@ -37,6 +40,16 @@ class TorchRunner:
         ends = passes.sum(dim=1).cumsum(dim=0).tolist()[:-1]
         by_image = (np.split(values[passes].cpu().numpy(), ends) for values in (boxes, scores))
         return list(zip(*by_image, strict=True))
+
+
+class _Halving(MaxPool):
+    """PyTorch's CPU pooling always writes where each maximum was, which only a backward pass needs."""
+
+    def forward(self, maps: torch.Tensor) -> torch.Tensor:
+        if maps.shape[2] % 2 or maps.shape[3] % 2:
+            return super().forward(maps)
+        rows = torch.maximum(maps[:, :, 0::2], maps[:, :, 1::2])
+        return torch.maximum(rows[..., 0::2], rows[..., 1::2])
 
 
 def _compute_in(block: Block, precision: torch.dtype) -> None:

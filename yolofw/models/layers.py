@@ -99,9 +99,11 @@ class Block(nn.Module):
         self.linear.bias = nn.Parameter(self.norm.bias - self.norm.running_mean * scale)
         self.norm = None
 
-    def forward(self, maps: Tensor, pool: nn.Module | None = None) -> Tensor:
+    def forward(self, maps: Tensor, pool: "MaxPool | None" = None) -> Tensor:
         """Every activation is monotonic, so a following max `pool` can come first and leave it less to do."""
         maps = self.linear(maps)
+        if pool is not None and pool.halves and isinstance(self.norm, BatchNorm):
+            return activate(self.norm(maps, halve=True), self.activation)
         if self.norm is not None:
             maps = self.norm(maps)
         return activate(maps if pool is None else pool(maps), self.activation)
@@ -111,11 +113,12 @@ class MaxPool(nn.Module):
     def __init__(self, layer: specs.MaxPool) -> None:
         super().__init__()
         self.layer = layer
+        self.halves = layer == specs.MaxPool(2, 2, 1)
 
     def forward(self, maps: Tensor) -> Tensor:
         size, stride, padding = self.layer.size, self.layer.stride, self.layer.padding
         before, after = padding // 2, padding - padding // 2
-        if (size, stride, padding) == (2, 2, 1):
+        if self.halves:
             return F.max_pool2d(maps, size, stride, ceil_mode=True)
         if before == after and before <= size // 2:
             return F.max_pool2d(maps, size, stride, before)

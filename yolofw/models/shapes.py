@@ -45,7 +45,7 @@ def infer_shapes(spec: specs.ModelSpec) -> list[Shape]:
                 _check_head(layer, previous, spec)
         except InputError as error:
             raise InputError(f"Layer {index} ({type(layer).__name__.lower()}): {error}") from None
-        weights += _weight_count(layer, previous, shapes[-1])
+        weights += weight_count(layer, previous, shapes[-1])
         previous = shapes[-1]
     if weights > MAX_WEIGHTS:
         raise InputError(f"The network has {weights:,} weights; the limit is {MAX_WEIGHTS:,}.")
@@ -134,7 +134,7 @@ def _check_head(head: specs.Head, shape: Shape, spec: specs.ModelSpec) -> None:
         raise InputError(f"with {classes} classes it needs {needed} inputs, but the layer before gives {found}.")
 
 
-def _weight_count(layer: specs.Layer, previous: Shape, shape: Shape) -> int:
+def weight_count(layer: specs.Layer, previous: Shape, shape: Shape) -> int:
     match layer:
         case specs.Conv():
             return layer.filters * previous.channels // layer.groups * layer.size**2

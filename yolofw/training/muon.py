@@ -12,7 +12,7 @@ from torch import Tensor
 
 _POLYNOMIAL = (3.4445, -4.7750, 2.0315)
 _ITERATIONS = 5
-_BLOCK_ROWS = 128  # filters made orthogonal together; the cost grows in proportion
+_BLOCK_ROWS = 64  # filters made orthogonal together; the cost grows in proportion
 _UPDATE_RMS = 0.3  # about AdamW's, so that one learning rate serves both
 
 
