@@ -56,8 +56,9 @@ class _WideBatchNorm(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, maps: Tensor, weight: Tensor, bias: Tensor, norm: Any, pool: bool) -> Tensor:
         rows, count = _rows(maps), maps.numel() // len(weight)
-        unused = _widened(weight, weight)  # float32 running statistics make the kernel sum in float32
-        means, variances = (part.view(-1, len(weight)) for part in torch.batch_norm_update_stats(rows, *unused, 0.0))
+        (unused,) = _widened(weight)  # float32 running statistics make the kernel sum in float32
+        statistics = torch.batch_norm_update_stats(rows, unused, unused.clone(), 0.0)
+        means, variances = (part.view(-1, len(weight)) for part in statistics)
         mean = means.mean(dim=0)
         variance = (variances + (means - mean).square()).mean(dim=0)
         norm.running_mean.lerp_(mean, norm.momentum)
@@ -65,7 +66,8 @@ class _WideBatchNorm(torch.autograd.Function):
 
         kept, places = F.max_pool2d(maps, 2, return_indices=True) if pool else (maps, None)
         ctx.save_for_backward(maps, kept, places, weight, mean, (variance + norm.eps).rsqrt())
-        return _maps(F.batch_norm(_rows(kept), *_widened(mean, variance, weight, bias), eps=norm.eps), kept).detach()
+        mean, variance, weight, bias = _widened(mean, variance, weight, bias)
+        return _maps(F.batch_norm(_rows(kept), mean, variance, weight, bias, eps=norm.eps), kept).detach()
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
