@@ -21,7 +21,7 @@ train:
   freeze_backbone: false
   freeze_bn: false
   multi_scale: false
-  tight_batches: true
+  tight_batches: null
   val_every: null
   save_every: 3m
   workers: null
@@ -32,7 +32,7 @@ train:
 augment:
   geometry: letterbox
   scale: null
-  shift: 0.1
+  shift: null
   jitter: 0.0
   flip: 0.5
   mosaic: null

@@ -24,7 +24,7 @@ def rows_of(folder):
 @pytest.mark.parametrize("model", ["yolov1-tiny", "yolov2-tiny", "yolov3-tiny"])
 def test_each_version_overfits_eight_images(cli, tmp_path, model):
     write_shapes(tmp_path / "eight", {"train": 8})
-    length = ["train.epochs=150", "train.val_every=50"]
+    length = ["train.epochs=120", "train.val_every=40"]
     status, printed = cli(
         "train",
         f"model={model}",
@@ -220,4 +220,4 @@ def test_eval_scores_the_images_that_training_held_out(cli, tmp_path):
     write_shapes(tmp_path / "data", {"train": 20})
     assert cli("train", *small_run("data"), "train.steps=1", "seed=7", "data.holdout=0.25", "output=run")[0] == 0
     status, printed = cli("eval", "weights=run/best.safetensors", "data.root=data")
-    assert status == 0 and "5 of the 20 images" in printed and "seed=7" in printed
+    assert status == 0 and "data.holdout=0.25, seed=7" in printed

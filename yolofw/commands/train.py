@@ -126,11 +126,12 @@ def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
     return data
 
 
-def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, Network]:
-    settings, loaded = read(config, "train", TrainSettings), loaded_network(config)
-    holdout = (read(config, "", _Options).seed, read(config, "data", DataSettings).holdout)
-    spec = msgspec.structs.replace(configured_spec(config, data.train, loaded), holdout=holdout)
-    torch.manual_seed(config.seed)
+def _starting_network(config: DictConfig, train: Annotations, settings: TrainSettings) -> tuple[Network, bool]:
+    """The network before the first step, and whether any of its weights were learnt before."""
+    loaded, seed = loaded_network(config), read(config, "", _Options).seed
+    holdout = (seed, read(config, "data", DataSettings).holdout)
+    spec = msgspec.structs.replace(configured_spec(config, train, loaded), holdout=holdout)
+    torch.manual_seed(seed)
     network = Network(spec)
     if settings.prior_bias:
         start_from_priors(network, make_coder(spec).grids)
@@ -138,15 +139,22 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
         transfer(loaded, network)
     file = Path(str(config.backbone.weights)) if config.backbone.weights else None
     pretrained = load_backbone(network, file, not loaded and config.backbone.get("pretrained", False))
-    if (pretrained or loaded) and settings.backbone_lr is None:
-        settings = msgspec.structs.replace(settings, backbone_lr=defaults.pretrained_backbone_rate(network, settings))
-    if settings.freeze_backbone and not (pretrained or loaded):
-        log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
+    return network, pretrained or bool(loaded)
 
+
+def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, Network]:
+    settings = read(config, "train", TrainSettings)
+    network, pretrained = _starting_network(config, data.train, settings)
+    spec = network.spec
+    if pretrained and settings.backbone_lr is None:
+        settings = msgspec.structs.replace(settings, backbone_lr=defaults.pretrained_backbone_rate(network, settings))
+    if settings.freeze_backbone and not pretrained:
+        log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
+    augment = read(config, "augment", AugmentSettings)
+    if data.dataset.scores_training_images:
+        settings, augment = defaults.for_overfitting(settings, augment)
     settings = defaults.complete(settings, spec, len(data.train), len(data.val), ranks)
-    augment = defaults.complete_augmentation(
-        read(config, "augment", AugmentSettings), settings, spec, len(data.train), ranks
-    )
+    augment = defaults.complete_augmentation(augment, settings, spec, len(data.train), ranks)
     # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
     chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
     overrides = list(HydraConfig.get().overrides.task)

@@ -11,7 +11,7 @@ Factor = Annotated[float, Meta(gt=0, le=100)]
 class AugmentSettings(Struct, frozen=True, forbid_unknown_fields=True):
     geometry: Literal["letterbox", "crop"] = "letterbox"  # zoom onto grey, or move the edges and stretch
     scale: tuple[Factor, Factor] | None = (1.0, 1.0)
-    shift: Fraction = 0.0  # of the input, past the places where the image fits or covers it
+    shift: Fraction | None = 0.0  # of the input, past the places where the image fits or covers it
     jitter: Annotated[float, Meta(ge=0, lt=0.5)] = 0.0  # of each side: the aspect ratio, or the crop's edges
     flip: Fraction = 0.0
     mosaic: Fraction | None = 0.0

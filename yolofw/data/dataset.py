@@ -43,6 +43,7 @@ class Dataset:
         self.root, self.format, self.classes = root, layout.format, layout.classes
         self.split_names = tuple(layout.splits)
         self.problems = Problems()
+        self.scores_training_images = False  # known once `train` has been read
         self._layout, self._settings, self._seed, self._need_images = layout, settings, seed, need_images
         self._checked: dict[tuple[str, ...], Checked] = {}
         for names in (settings.train, settings.val):
@@ -143,6 +144,7 @@ class Dataset:
         same = np.array([key in keys for key in train.keys], dtype=bool)
         copies = _copies(train, val, scored, ~same)
         if self._val_names and (same | copies).all():
+            self.scores_training_images = True
             log.warning("Every training image is also scored on: the score says nothing about new images.")
             return np.zeros_like(same)
         if self._val_names and same.any():

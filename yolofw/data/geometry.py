@@ -66,7 +66,12 @@ def place(draws: Draws, sizes: np.ndarray, fitted: np.ndarray, canvas: Size, set
         distorted = fitted * (1 + first * settings.jitter)
         shown = distorted * (fitted.max(-1) / distorted.max(-1) * draws.zooms)[..., None]
         slack = regions[..., 2:] - regions[..., :2] - shown
-        corners = regions[..., :2] + slack * (position + 1) / 2 + shift * settings.shift * np.array(canvas)
+        still = not (settings.shift or settings.jitter) and settings.scale == (1, 1)  # centred, as in validation
+        corners = (
+            regions[..., :2]
+            + slack * (position * (not still) + 1) / 2
+            + shift * (settings.shift or 0) * np.array(canvas)
+        )
     scales = shown / sizes
     corners[..., 0] += draws.flips * shown[..., 0]
     scales[..., 0] *= np.where(draws.flips, -1, 1)

@@ -24,6 +24,7 @@ from yolofw.training.settings import TrainSettings
 
 _RATES = {"muon": 1.2e-2, "adamw": 2e-3, "sgd": 1e-3}
 _STEPS_AT_FULL_MUON_RATE = 300
+_SHIFT = 0.1
 _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
 _CACHE_SHARE_OF_MEMORY = 0.25
@@ -45,6 +46,7 @@ def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: int
     return replace(
         train,
         batch_size=batch_size,
+        tight_batches=train.tight_batches is not False,
         lr=train.lr or _rate(train, expected_images(train, spec, images, ranks) / batch_size),
         backbone_lr=1.0 if train.backbone_lr is None else train.backbone_lr,
         # Scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
@@ -97,8 +99,16 @@ def complete_augmentation(
     return replace(
         augment,
         scale=augment.scale or (round(1 / spread, 2), round(spread, 2)),
+        shift=_SHIFT if augment.shift is None else augment.shift,
         mosaic=round(strength, 2) if augment.mosaic is None else augment.mosaic,
     )
+
+
+def for_overfitting(train: TrainSettings, augment: AugmentSettings) -> tuple[TrainSettings, AugmentSettings]:
+    """A run that is scored on its training images asks whether they can be learnt, so it sees them unmoved."""
+    log.info("As a check of overfitting, images are not zoomed, shifted or tiled, unless augment.* says so.")
+    unmoved = replace(augment, scale=augment.scale or (1, 1), shift=augment.shift or 0, mosaic=augment.mosaic or 0)
+    return replace(train, tight_batches=bool(train.tight_batches)), unmoved
 
 
 def workers(train: TrainSettings, ranks: Ranks) -> int:

@@ -52,7 +52,7 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     freeze_backbone: bool | Fraction = False  # all of it, or that share of its layers from the input on
     freeze_bn: bool = False
     multi_scale: bool = False
-    tight_batches: bool = True
+    tight_batches: bool | None = None
     val_every: Count | None = None
     save_every: Positive | str = "3m"
     workers: Annotated[int, Meta(ge=0, le=1024)] | None = None
