@@ -1,5 +1,3 @@
-# A light pyramid for a pretrained backbone, which has already done most of the work.
-_target_: yolofw.models.necks.pyramid
+# A thin pyramid for a pretrained backbone, which has already done most of the work.
+_target_: yolofw.models.necks.lite
 widths: [256, 128]
-repeats: 0
-spp: false

@@ -22,6 +22,7 @@ class Features(NamedTuple):
 class Builder:
     def __init__(self, input_size: Size, classes: int, anchors: int = 0) -> None:
         self.input_size, self.classes, self.anchors = input_size, classes, anchors
+        self.wants_one_map = False  # a head says so before it draws on the neck
         self.layers: list[specs.Layer] = []
         self.shapes: list[Shape] = []
         self.outputs: list[Features] = []

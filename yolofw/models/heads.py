@@ -19,7 +19,7 @@ def v1(
     softmax: bool = False,
 ) -> None:
     """Dense layers to S x S x (5B + C), through `hidden` units and dropout if there are any."""
-    _only(maps)
+    _only(net, maps)
     if hidden:
         net.add(specs.Connected(hidden, activation="leaky"))
         net.add(specs.Dropout(dropout))
@@ -31,7 +31,7 @@ def v1_conv(
     net: Builder, maps: Iterable[Features], side: int | None = None, boxes: int = 2, softmax: bool = False
 ) -> None:
     """A 1x1 convolution to 5B + C on the neck's own grid, which `side`, if given, must be."""
-    stride = _only(maps).stride
+    stride = _only(net, maps).stride
     if side and net.input_size != (side * stride, side * stride):
         raise InputError(f"at stride {stride}, head.S={side} needs input_size={side * stride}.")
     net.output(5 * boxes + net.classes)
@@ -39,7 +39,7 @@ def v1_conv(
 
 
 def v2(net: Builder, maps: Iterable[Features], softmax: bool = True) -> None:
-    _only(maps)
+    _only(net, maps)
     _need_anchors(net, 1)
     net.output(net.anchors * (5 + net.classes))
     net.add(specs.Region(softmax))
@@ -58,10 +58,11 @@ def v3(net: Builder, maps: Iterable[Features], scale_x_y: float = 1.0) -> None:
         net.layers[head] = replace(net.layers[head], mask=tuple(range(start, stop)))
 
 
-def _only(maps: Iterable[Features]) -> Features:
+def _only(net: Builder, maps: Iterable[Features]) -> Features:
+    net.wants_one_map = True
     found = list(maps)
     if len(found) != 1:
-        raise InputError(f"the head reads one map, and the neck gives {len(found)}. Try neck=single.")
+        raise InputError(f"the head reads one map, and the neck gives {len(found)}. Try neck=lite.")
     return found[0]
 
 

@@ -50,6 +50,17 @@ def pyramid(
         yield net.conv(2 * width, 3)
 
 
+def lite(net: Builder, features: Sequence[Features], widths: Sequence[int]) -> Iterator[Features]:
+    """A thin pyramid that suits every head: one that reads a single map gets only the finest."""
+    branch = None
+    for level, width in enumerate(widths, 1):
+        if branch:
+            _merge_finer(net, branch, features, width)
+        branch = net.conv(width, 1)
+        if level == len(widths) or not net.wants_one_map:
+            yield net.conv(2 * width, 3)
+
+
 def pyramid_tiny(net: Builder, features: Sequence[Features]) -> Iterator[Features]:
     """YOLOv3-tiny: two levels."""
     branch = net.conv(256, 1)
