@@ -38,6 +38,18 @@ def test_each_version_overfits_eight_images(cli, tmp_path, model):
     assert result_of("run")["metrics"]["map50"] >= 0.95
 
 
+@pytest.mark.parametrize("model", ["yolov1", "yolov2", "yolov3"])
+def test_the_full_networks_lower_their_loss(cli, tmp_path, model):
+    write_shapes(tmp_path / "four", {"train": 4})
+    status, printed = cli(
+        "train", f"model={model}", "data.root=four", "data.val=train", "input_size=128", "train.steps=8", "output=run"
+    )
+    assert status == 0, printed
+    losses = [float(row["loss"]) for row in rows_of(tmp_path / "run")]
+    shutil.rmtree("run")  # some gigabytes
+    assert max(losses[-2:]) < losses[0]
+
+
 def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
     before = {path: path.stat().st_mtime_ns for path in shapes.rglob("*")}
     status, printed = cli("train", *small_run(shapes), "train.epochs=12", "output=run")

@@ -169,11 +169,11 @@ def test_out_of_memory_names_what_to_try(cli, shapes, at_step):
 
 def test_a_time_budget_holds_the_whole_schedule(cli, tmp_path, shapes, at_step, monkeypatch):
     steps = []
-    monkeypatch.setattr(clock, "elapsed", lambda: 20.0 * len(steps))
+    monkeypatch.setattr(clock, "elapsed", lambda: 4.0 * len(steps))
     at_step(range(999), steps.append)
     assert cli("train", *small_run(shapes), "train.time=10m", "train.lr=0.01", "output=run")[0] == 0
     rates = [row["lr"] for row in state.load_state(tmp_path / "run")[0].position.history]
-    assert 27 <= len(steps) <= 30 and result_of("run")["seconds"] <= 600
+    assert 140 <= len(steps) <= 150 and result_of("run")["seconds"] <= 600
     assert max(rates) > 0.009 and rates[-1] < 0.0005
 
 

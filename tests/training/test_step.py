@@ -101,7 +101,7 @@ def test_darknets_update_is_sgd_on_the_mean_loss_with_decay_on_weights_only():
 @pytest.mark.parametrize(("update", "factor"), [(500, 1 / 16), (1000, 1), (39_999, 1), (40_000, 0.1), (60_000, 0.01)])
 def test_darknets_schedule(update, factor):
     settings = TrainSettings(schedule=StepSchedule(80_200, 1000, (40_000, 60_000), (0.1, 0.1)))
-    assert schedule.rate_factor(settings, update / 80_200) == pytest.approx(factor)
+    assert schedule.rate_factor(settings, update / 80_200, update) == pytest.approx(factor)
 
 
 def test_multi_scale_sizes_are_darknets():

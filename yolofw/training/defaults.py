@@ -23,7 +23,7 @@ from yolofw.runtime.terminal import log
 from yolofw.training.settings import TrainSettings
 
 _RATES = {"muon": 1.2e-2, "adamw": 2e-3, "sgd": 1e-3}
-_STEPS_AT_FULL_MUON_RATE = 300
+_STEPS_AT_FULL_RATE = (150, 300)
 _SHIFT = 0.1
 _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
@@ -55,9 +55,10 @@ def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: int
 
 
 def _rate(train: TrainSettings, steps: float) -> float:
-    """A short run needs long steps to get anywhere; a long one can afford less noise."""
-    slowing = max(steps / _STEPS_AT_FULL_MUON_RATE, 1) ** 0.25 if train.optimizer == "muon" else 1
-    return float(f"{_RATES[train.optimizer] / slowing:.2g}")
+    """A long run can afford less noise, and a very short one has no time to recover from overshooting."""
+    shortest, longest = _STEPS_AT_FULL_RATE
+    slowing = max(steps / longest, 1) ** 0.25 if train.optimizer == "muon" else 1
+    return float(f"{_RATES[train.optimizer] * min(steps / shortest, 1) / slowing:.2g}")
 
 
 def pretrained_backbone_rate(network: Network, train: TrainSettings) -> float:

@@ -78,7 +78,7 @@ class Trainer:
         step = self.position.step
         # Dropout draws from the global generator; seeding it here leaves no random state to save.
         torch.manual_seed(np.random.default_rng([self.loader.seed, 5, step, self.ranks.rank]).integers(2**62))
-        factor = schedule.rate_factor(self.settings, self.pace.expected_progress(step + 1))
+        factor = schedule.rate_factor(self.settings, self.pace.expected_progress(step + 1), step + 1)
         images_seen = self.state.spec.seen + (step + 1) * self.settings.batch_size
         self.monitor.unread.append(self.learner.update(self.feed.batches(step), step, factor, images_seen))
         self.position.step += 1

@@ -9,16 +9,23 @@ from yolofw.structures import Size
 from yolofw.training.settings import StepSchedule, TrainSettings
 
 _FINAL_RATE = 0.01
+_FEWEST_WARMUP_STEPS = 15
 _BURN_IN_POWER = 4
 _STEPS_PER_SIZE = 10
 _SIZE_RANGE = (320 / 416, 608 / 416)
 _LAST_UPDATES_AT_FULL_SIZE = 200
 
 
-def rate_factor(settings: TrainSettings, progress: float) -> float:
-    """The learning rate as a multiple of `settings.lr`, for the update that ends at `progress`."""
+def rate_factor(settings: TrainSettings, progress: float, update: int) -> float:
+    """The learning rate as a multiple of `settings.lr`, for the update, counted from 1, that ends at `progress`."""
     if settings.schedule:
         return _stepped(settings.schedule, progress)
+    # A time budget may hold far fewer steps than the rate was chosen for.
+    limit = update / _FEWEST_WARMUP_STEPS if settings.time and settings.warmup else 1
+    return min(_cosine(settings, progress), limit)
+
+
+def _cosine(settings: TrainSettings, progress: float) -> float:
     if progress < settings.warmup:
         return progress / settings.warmup
     decayed = (progress - settings.warmup) / max(1 - settings.warmup, 1e-9)
