@@ -98,7 +98,7 @@ def test_a_signal_saves_and_a_moved_folder_resumes(cli, tmp_path, shapes, at_ste
     ]
     settings = [*small_run(shapes), *BUSY, *dense_head_with_dropout, "train.epochs=4"]
     assert cli("train", *settings, "output=unbroken")[0] == 0
-    undo = at_step({5}, lambda _: signal.raise_signal(number))
+    undo = at_step({5}, lambda _: [signal.raise_signal(number) for _echo in range(2)])
     status, printed = cli("train", *settings, "output=my run")
     assert status == 128 + number and "after step 6" in printed and "yolofw train 'resume=my run'" in printed
     undo()

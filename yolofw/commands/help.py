@@ -1,7 +1,7 @@
 """What `--help` prints. Imports nothing heavy."""
 
 from pathlib import Path
-from textwrap import fill
+from textwrap import TextWrapper
 
 _PACKAGE = Path(__file__).resolve().parents[1]
 CONFIG_FOLDER = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
@@ -75,10 +75,10 @@ def overview() -> str:
 
 
 def command_help(command: str) -> str:
-    groups = "".join(
-        fill(", ".join(choices(group)), 110, initial_indent=f"  {group + '=':<12}", subsequent_indent=" " * 14) + "\n"
-        for group in _GROUPS.get(command, ())
-    )
+    groups = ""
+    for group in _GROUPS.get(command, ()):
+        wrapper = TextWrapper(110, f"  {group + '=':<12}", " " * 14, break_on_hyphens=False)
+        groups += wrapper.fill(", ".join(choices(group))) + "\n"
     return (
         f"usage: yolofw {command} key=value ...\n\n{COMMANDS[command]}.\n\n{_DETAILS[command]}\n{groups}\n"
         "output=DIR chooses the folder. --cfg job prints every key; --multirun sweeps; --config-dir adds configs."

@@ -2,10 +2,13 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 from yolofw.errors import YolofwError
+
+_ECHO_SECONDS = 0.5  # a launcher such as torchrun passes on a Ctrl-C that the terminal has already sent
 
 
 class StoppedError(YolofwError):
@@ -18,9 +21,12 @@ class StoppedError(YolofwError):
 def deferred_signals() -> Iterator[list[int]]:
     """Yields the list of signals received. A second Ctrl-C stops at once."""
     received: list[int] = []
+    first_at = 0.0
 
     def note(number: int, _frame: object) -> None:
-        if number == signal.SIGINT and number in received:
+        nonlocal first_at
+        first_at = first_at or time.monotonic()
+        if number == signal.SIGINT and time.monotonic() - first_at > _ECHO_SECONDS:
             raise KeyboardInterrupt
         received.append(number)
 
