@@ -83,7 +83,7 @@ def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
     "overrides",
     [
         "recipe=darknet train.steps=3",
-        "loss=focal train.steps=2",
+        "loss=focal train.steps=2 train.cache_gb=0",
         "loss=improved augment.mosaic=1 augment.mixup=0.5 train.multi_scale=true train.steps=3",
         "head=v2 neck=v2 neck.filters=8 loss=v2 train.steps=2",
         "precision=fp16 train.accumulate=3 train.steps=2 resize=stretch",
@@ -233,3 +233,14 @@ def test_eval_scores_the_images_that_training_held_out(cli, tmp_path):
     assert cli("train", *small_run("data"), "train.steps=1", "seed=7", "data.holdout=0.25", "output=run")[0] == 0
     status, printed = cli("eval", "weights=run/best.safetensors", "data.root=data")
     assert status == 0 and "data.holdout=0.25, seed=7" in printed
+
+
+def test_two_thousand_boxes_in_one_image_train(cli, tmp_path, shapes):
+    crowded = shutil.copytree(shapes, tmp_path / "data") / "Annotations/train_0000.xml"
+    corners = "".join(f"<{tag}>{{}}</{tag}>" for tag in ("xmin", "ymin", "xmax", "ymax"))
+    box = f"<object><name>circle</name><bndbox>{corners}</bndbox></object>"
+    boxes = "".join(box.format(x, y, x + 4, y + 4) for x in range(1, 251, 5) for y in range(1, 161, 4))
+    crowded.write_text(f"<annotation>{boxes}</annotation>")
+    status, printed = cli("train", *small_run("data"), "train.epochs=1", "output=run")
+    assert status == 0 and "skipped" not in printed
+    assert float(rows_of(tmp_path / "run")[0]["object"]) > 0

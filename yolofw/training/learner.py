@@ -38,9 +38,7 @@ class Learner:
         if ranks.world > 1:
             # A timm model may hold layers past its last feature map.
             has_timm = isinstance(network.spec.layers[0], Timm)
-            self._parallel = DistributedDataParallel(
-                self.network, broadcast_buffers=False, find_unused_parameters=has_timm
-            )
+            self._parallel = DistributedDataParallel(self.network, find_unused_parameters=has_timm)
         self.run_network: Callable[[Tensor], list[Tensor]] = self._parallel or self.network
         self.run_loss: Callable[..., LossTerms] = self.loss
 
