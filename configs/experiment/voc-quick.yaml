@@ -6,7 +6,7 @@ defaults:
   - override /loss: improved
   - _self_
 
-input_size: 256
+input_size: 320
 backbone:
   name: resnet50
 train:

@@ -51,8 +51,8 @@ def test_counts_are_darknets(overrides, classes, layers, trainable, floats):
         ("model=yolov2 anchors.k=9", [(13, 13, 9, 25)], 1521),
         ("model=yolov3", [(13, 13, 3, 25), (26, 26, 3, 25), (52, 52, 3, 25)], 10647),
         ("model=yolov3-tiny anchors.k=5 input_size=[320,192]", [(6, 10, 3, 25), (12, 20, 2, 25)], 660),
-        ("experiment=voc-quick head=v2 backbone.name=resnet18", [(16, 16, 6, 25)], 1536),
-        ("experiment=voc-quick head=v1-conv backbone.name=resnet18", [(16, 16, 30)], 512),
+        ("experiment=voc-quick head=v2 backbone.name=resnet18", [(20, 20, 6, 25)], 2400),
+        ("experiment=voc-quick head=v1-conv backbone.name=resnet18", [(20, 20, 30)], 800),
         ("model=yolov3-tiny backbone=darknet19", [(13, 13, 3, 25), (26, 26, 3, 25)], 2535),
     ],
 )
