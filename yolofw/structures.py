@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
 if TYPE_CHECKING:
     import numpy as np
     from torch import Tensor
 
+FilePath = str | PathLike[str]
 Resize = Literal["letterbox", "stretch"]
 Size = tuple[int, int]
 """Width, then height."""

@@ -66,7 +66,7 @@ class _Data(NamedTuple):
 
 def run(config: DictConfig) -> float:
     named = resume.named_run(config) if config.resume else None
-    device = (resume.stored_config(load_state(named)[0], config) if named else config).device
+    device = (resume.stored_config(load_state(named, with_tensors=False)[0], config) if named else config).device
     with join_ranks(device) as ranks, ExitStack() as held:
 
         def hold(folder: Path) -> Path:

@@ -1,4 +1,4 @@
-"""Fitting an image into the network's input, and mapping boxes there and back."""
+"""Fitting an image into the network's input, and mapping boxes back."""
 
 from typing import NamedTuple
 
@@ -36,9 +36,6 @@ class Placement(NamedTuple):
     def centred(cls, source: Size, input_size: Size, mode: Resize) -> "Placement":
         width, height = fitted_sizes(np.array(source), input_size, mode).tolist()
         return cls(source, (width, height), ((input_size[0] - width) // 2, (input_size[1] - height) // 2))
-
-    def to_input(self, boxes: np.ndarray) -> np.ndarray:
-        return boxes * np.tile(np.divide(self.fitted, self.source), 2) + np.tile(self.corner, 2)
 
     def to_source(self, boxes: np.ndarray) -> np.ndarray:
         """Not clipped to the image."""

@@ -44,14 +44,15 @@ def write_container(path: Path, kind: str, version: int, tensors: Mapping[str, t
 
 
 def read_container(
-    path: Path, kind: str, version: int, document_type: type[Document]
+    path: Path, kind: str, version: int, document_type: type[Document], *, with_tensors: bool = True
 ) -> tuple[dict[str, torch.Tensor], Document]:
     """The tensors, on the CPU, and the document of a file of this `kind` and of at most this `version`."""
     require_file(path, kind)
     try:
         with safe_open(path, framework="pt") as file:
             document = decode_metadata(path, file.metadata() or {}, kind, version, document_type)
-            return {name: file.get_tensor(name) for name in file.keys()}, document  # noqa: SIM118
+            names = file.keys() if with_tensors else []
+            return {name: file.get_tensor(name) for name in names}, document
     except SafetensorError as error:
         raise InputError(_why_unreadable(path, error)) from None
 

@@ -1,6 +1,5 @@
 """A network from whichever file holds it."""
 
-from os import PathLike
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -10,9 +9,7 @@ from yolofw.formats.checkpoint import empty_network, load_checkpoint
 from yolofw.formats.darknet_cfg import read_cfg, read_names
 from yolofw.formats.darknet_weights import load_weights, read_header
 from yolofw.models.network import Network
-from yolofw.structures import Resize
-
-FilePath = str | PathLike[str]
+from yolofw.structures import FilePath, Resize
 
 _PICKLE_SUFFIXES = (".pt", ".pth", ".ckpt", ".pkl")
 

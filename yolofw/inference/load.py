@@ -1,7 +1,6 @@
 """A detector from a model file."""
 
 from collections.abc import Sequence
-from os import PathLike
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -11,11 +10,9 @@ from yolofw.inference.detector import Detector, Runner, Thresholds
 from yolofw.inference.views import SeveralViews
 from yolofw.models.shapes import check_input_size, infer_shapes, size_step
 from yolofw.models.specs import ModelSpec
-from yolofw.structures import Resize, Size
+from yolofw.structures import FilePath, Resize, Size
 
 DISPLAY = Thresholds(score=0.25, nms_iou=0.45, max_detections=300)
-
-FilePath = str | PathLike[str]
 
 
 def load(

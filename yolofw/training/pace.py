@@ -40,9 +40,12 @@ class Pace:
         """Now that `step` steps are done, by whichever limit is nearer."""
         return self._by_limits(step, clock.elapsed() + self._clock_offset)
 
+    def _by_steps(self, step: int) -> float:
+        return step / self.total_steps if self.total_steps else 0
+
     def _by_limits(self, step: int, now: float) -> float:
         position = self.position
-        by_steps = step / self.total_steps if self.total_steps else 0
+        by_steps = self._by_steps(step)
         if not self.time_limit:
             return by_steps
         step_seconds = position.training_seconds / max(step - 1, 1)
@@ -54,7 +57,7 @@ class Pace:
 
     def expected_progress(self, step: int) -> float:
         """For this step or one a little ahead, from what all ranks agree on."""
-        by_steps = step / self.total_steps if self.total_steps else 0
+        by_steps = self._by_steps(step)
         return max(by_steps, self.position.progress) if self.time_limit else by_steps
 
     @property

@@ -48,11 +48,11 @@ def save_state(folder: Path, state: RunState, tensors: dict[str, Tensor]) -> Non
     write_container(folder / STATE_FILE, _KIND, _VERSION, tensors, state)
 
 
-def load_state(folder: Path) -> tuple[RunState, dict[str, Tensor]]:
+def load_state(folder: Path, *, with_tensors: bool = True) -> tuple[RunState, dict[str, Tensor]]:
     if not (folder / STATE_FILE).is_file():
         raise InputError(
             f"resume={folder} holds no {STATE_FILE}. Name a training run's folder; "
             "if the run was stopped while it was starting, start it again."
         )
-    tensors, state = read_container(folder / STATE_FILE, _KIND, _VERSION, RunState)
+    tensors, state = read_container(folder / STATE_FILE, _KIND, _VERSION, RunState, with_tensors=with_tensors)
     return state, tensors
