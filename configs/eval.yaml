@@ -10,5 +10,5 @@ runner: auto
 score_threshold: 0.001
 nms_iou: 0.45
 max_detections: 100
-test_flip: false # also look at the mirrored image
-test_scales: [1] # and at these multiples of the input size
+test_flip: false # true also looks at the mirrored image, and all at both upside down too
+test_scales: [1] # the multiples of the input size to look at

@@ -11,5 +11,5 @@ runner: auto # for an .onnx file: onnxruntime or openvino
 score_threshold: null # the model's own, else 0.25
 nms_iou: 0.45
 max_detections: 300
-test_flip: false # also look at the mirrored image
-test_scales: [1] # and at these multiples of the input size
+test_flip: false # true also looks at the mirrored image, and all at both upside down too
+test_scales: [1] # the multiples of the input size to look at

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 RESULT_FILE = "seconds.json"
+DETECTIONS_FILE = "detections.json"
 
 
 @dataclass(frozen=True)
@@ -15,7 +16,8 @@ class Job:
     batch_size: int
     threads: int
     workers: int
-    seconds: float  # how long to time steps for
+    seconds: float = 0  # how long to time steps for
+    epochs: int = 0  # how long to train for, where the result is scored
     overrides: tuple[str, ...] = ()  # for yolofw
 
     @property

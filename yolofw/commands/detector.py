@@ -11,6 +11,7 @@ from yolofw.commands.settings import read
 from yolofw.errors import InputError
 from yolofw.inference.detector import Detector
 from yolofw.inference.load import load
+from yolofw.inference.views import Flip
 from yolofw.structures import Resize
 
 
@@ -25,7 +26,7 @@ class ModelFile(Struct, frozen=True):
     score_threshold: float | None = None
     nms_iou: float | None = None
     max_detections: int | None = None
-    test_flip: bool = False
+    test_flip: Flip = False
     test_scales: tuple[float, ...] = (1,)
 
     @property

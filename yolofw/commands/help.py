@@ -54,7 +54,7 @@ Keys: source (an image, folder, glob, video or camera number), score_threshold, 
 
 Keys: format (onnx, darknet, safetensors), nms (inside the ONNX graph), input_size""",
 }
-_GROUPS = {
+GROUPS = {
     "train": ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment"),
     "eval": ("data",),
     "anchors": ("model", "data"),
@@ -76,7 +76,7 @@ def overview() -> str:
 
 def command_help(command: str) -> str:
     groups = ""
-    for group in _GROUPS.get(command, ()):
+    for group in GROUPS.get(command, ()):
         wrapper = TextWrapper(110, f"  {group + '=':<12}", " " * 14, break_on_hyphens=False)
         groups += wrapper.fill(", ".join(choices(group))) + "\n"
     return (

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,7 @@ def refuse_used_folder(folder: Path) -> None:
     for name in _RUN_FILES:
         if (folder / name).exists():
             resumable = (folder / "state.safetensors").exists()
-            way_out = f", or carry on with: yolofw train resume={folder}" if resumable else "."
+            way_out = f", or carry on with: yolofw train {shlex.quote(f'resume={folder}')}" if resumable else "."
             raise InputError(f"{folder} already holds a run ({name}). Choose another output={way_out}")
 
 

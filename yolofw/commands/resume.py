@@ -10,6 +10,7 @@ import psutil
 from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
+from yolofw.commands.help import GROUPS
 from yolofw.commands.output import named_output, runs_folder
 from yolofw.commands.overrides import escape, typed_values
 from yolofw.errors import InputError
@@ -23,7 +24,6 @@ _CHANGEABLE = (
     "train.cache_gb", "train.compile", "train.sync_bn", "train.lr", "data.root", "data.annotations",
     "device", "precision",
 )  # fmt: skip
-_GROUPS = ("model", "backbone", "neck", "head", "anchors", "loss", "recipe", "data", "experiment")
 
 
 def named_run(config: DictConfig) -> Path:
@@ -37,9 +37,9 @@ def named_run(config: DictConfig) -> Path:
 def stored_config(state: RunState, given: DictConfig) -> DictConfig:
     """The run's own config, with those of the user's overrides that may change within a run."""
     stored = OmegaConf.create(_inert(state.config))
-    arguments = list(HydraConfig.get().overrides.task)
-    typed = {key: OmegaConf.select(given, key) for key in typed_values(arguments) if key not in ("resume", "output")}
-    changed = {key: value for key, value in typed.items() if _differs(key, value, stored, state, arguments)}
+    now, first = typed_values(list(HydraConfig.get().overrides.task)), typed_values(state.overrides)
+    typed = {key: OmegaConf.select(given, key) for key in now if key not in ("resume", "output")}
+    changed = {key: value for key, value in typed.items() if _differs(key, value, stored, now[key], first.get(key))}
     if refused := [key for key in changed if key not in _CHANGEABLE]:
         raise InputError(
             f"{', '.join(refused)} cannot change within a run; these can: {', '.join(_CHANGEABLE)}.\n"
@@ -54,12 +54,12 @@ def stored_config(state: RunState, given: DictConfig) -> DictConfig:
     return stored
 
 
-def _differs(key: str, value: object, stored: DictConfig, state: RunState, arguments: list[str]) -> bool:
+def _differs(key: str, value: object, stored: DictConfig, as_typed: object, as_first_typed: object) -> bool:
     """Repeating the first command with resume= added is no change."""
-    if typed_values(arguments)[key] == typed_values(state.overrides).get(key):
+    if as_typed == as_first_typed:
         return key in _CHANGEABLE and not key.startswith("data.") and value != OmegaConf.select(stored, key)
-    if key in _GROUPS:
-        return typed_values(arguments)[key] != stored.model.name
+    if key in GROUPS["train"]:
+        return as_typed != stored.model.name
     return value != OmegaConf.select(stored, key)
 
 

@@ -23,9 +23,11 @@ from yolofw.evaluation.coco import Scorer
 from yolofw.evaluation.score import Protocol
 from yolofw.formats.checkpoint import empty_network
 from yolofw.inference.detector import Thresholds
+from yolofw.inference.views import Flip, View, choose_views, relative_cost
 from yolofw.models.coders import make_coder
 from yolofw.models.network import Network
 from yolofw.models.outputs import start_from_priors
+from yolofw.models.specs import ModelSpec
 from yolofw.runtime.device import choose_precision
 from yolofw.runtime.ranks import Ranks, join_ranks
 from yolofw.runtime.terminal import log
@@ -49,6 +51,11 @@ class _Options(msgspec.Struct, frozen=True):
     score_threshold: float
     nms_iou: float
     max_detections: int
+    test_flip: Flip = False
+    test_scales: tuple[float, ...] = (1,)
+
+    def views(self, spec: ModelSpec) -> list[View]:
+        return choose_views(spec, self.test_flip, self.test_scales)
 
 
 class _Data(NamedTuple):
@@ -153,7 +160,8 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
     augment = read(config, "augment", AugmentSettings)
     if data.dataset.scores_training_images:
         settings, augment = defaults.for_overfitting(settings, augment)
-    settings = defaults.complete(settings, spec, len(data.train), len(data.val), ranks)
+    val_images = len(data.val) * relative_cost(read(config, "", _Options).views(spec), spec.input_size)
+    settings = defaults.complete(settings, spec, len(data.train), val_images, ranks)
     augment = defaults.complete_augmentation(augment, settings, spec, len(data.train), ranks)
     # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
     chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
@@ -175,6 +183,7 @@ def _assemble(config: DictConfig, state: RunState, network: Network, data: _Data
     validator = Validator(
         assembly.validation_images(state.spec, data.val, loader),
         Thresholds(options.score_threshold, options.nms_iou, options.max_detections),
+        options.views(state.spec),
         options.metric or data.dataset.protocol,  # type: ignore[arg-type]
         options.scorer,
         ranks,

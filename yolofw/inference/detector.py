@@ -11,7 +11,7 @@ from PIL import Image
 from yolofw.data.images import read_image, to_rgb
 from yolofw.data.resize import Placement
 from yolofw.errors import InputError
-from yolofw.inference.nms import Thresholds, select_detections
+from yolofw.inference.nms import Selected, Thresholds, select_detections
 from yolofw.inference.streams import batched
 from yolofw.models.specs import ModelSpec
 from yolofw.structures import Detections, Size
@@ -91,11 +91,15 @@ class Detector:
     def detect(self, batch: Sequence[Fitted]) -> list[Detections]:
         if not batch:
             return []
-        outputs = self.runner(np.stack([image.canvas for image in batch]), self.thresholds.score)
-        return [self._finish(*output, image.placement) for output, image in zip(outputs, batch, strict=True)]
+        selected = self.select(np.stack([image.canvas for image in batch]))
+        return [self._in_source(*each, image.placement) for each, image in zip(selected, batch, strict=True)]
 
-    def _finish(self, boxes: np.ndarray, scores: np.ndarray, placement: Placement) -> Detections:
-        boxes, scores, labels = select_detections(boxes, scores, self.thresholds)
+    def select(self, canvases: np.ndarray) -> list[Selected]:
+        """Each canvas's detections, in its own pixels."""
+        outputs = self.runner(canvases, self.thresholds.score)
+        return [select_detections(boxes, scores, self.thresholds) for boxes, scores in outputs]
+
+    def _in_source(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, placement: Placement) -> Detections:
         boxes = np.clip(placement.to_source(boxes), 0, placement.source * 2).astype(np.float32)
         return Detections(boxes, scores, labels, self.spec.classes)
 

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from yolofw.errors import InputError
 from yolofw.inference.detector import Detector, Runner, Thresholds
-from yolofw.inference.views import SeveralViews
+from yolofw.inference.views import Flip, choose_views, with_views
 from yolofw.models.shapes import check_input_size, infer_shapes, size_step
 from yolofw.models.specs import ModelSpec
 from yolofw.structures import FilePath, Resize, Size
@@ -28,7 +28,7 @@ def load(
     score_threshold: float | None = None,
     nms_iou: float | None = None,
     max_detections: int | None = None,
-    test_flip: bool = False,
+    test_flip: Flip = False,
     test_scales: Sequence[float] = (1,),
 ) -> Detector:
     """A callable from an image (path, PIL image or RGB array), or a list of them, to `Detections`.
@@ -60,9 +60,8 @@ def load(
             f"runner={runner} cannot run {path.name}; torch does.\n"
             "For onnxruntime or openvino, first run yolofw export with format=onnx."
         )
-    if test_flip or tuple(test_scales) != (1,):
-        opened = SeveralViews(opened, test_flip, test_scales, resizable)
-    return Detector(opened, display_thresholds(opened.spec, score_threshold, nms_iou, max_detections))
+    detector = Detector(opened, display_thresholds(opened.spec, score_threshold, nms_iou, max_detections))
+    return with_views(detector, choose_views(opened.spec, test_flip, test_scales, resizable))
 
 
 def display_thresholds(

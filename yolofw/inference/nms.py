@@ -8,6 +8,8 @@ import numpy as np
 
 from yolofw.errors import InputError
 
+Selected = tuple[np.ndarray, np.ndarray, np.ndarray]  # one image's boxes, scores and labels, by falling score
+
 _LEAST_CHUNK = 256
 _SAMPLE_STEP = 53  # a prime, so that the sample meets every class
 
@@ -28,10 +30,8 @@ class Thresholds:
             raise InputError(f"max_detections must be at least 1, not {self.max_detections}.")
 
 
-def select_detections(
-    boxes: np.ndarray, scores: np.ndarray, thresholds: Thresholds
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Boxes, scores and labels by falling score, from (P, 4) corners and their (P, C) scores.
+def select_detections(boxes: np.ndarray, scores: np.ndarray, thresholds: Thresholds) -> Selected:
+    """The detections among (P, 4) corners and their (P, C) scores.
 
     The result is that of per-class NMS over all candidates followed by the cap. A candidate's fate depends
     only on better ones, so the work stops once the cap is reached: an untrained model, with a million

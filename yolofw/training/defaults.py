@@ -32,7 +32,7 @@ _SECONDS_THAT_REPAY_COMPILING = 1200
 _CPU_PIXELS_PER_SECOND, _GPU_PIXELS_PER_SECOND = 5e6, 1e8
 
 
-def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: int, ranks: Ranks) -> TrainSettings:
+def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: float, ranks: Ranks) -> TrainSettings:
     """`train` with a value for every setting that needs one."""
     batch_size = min(train.batch_size, max(images, ranks.world))
     if batch_size < train.batch_size:

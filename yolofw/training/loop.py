@@ -12,6 +12,7 @@ import torch
 from yolofw.data.loader import Loader, Request
 from yolofw.errors import YolofwError
 from yolofw.evaluation.diagnosis import best_f1_threshold
+from yolofw.inference.views import relative_cost
 from yolofw.models.shapes import size_step
 from yolofw.runtime.terminal import log, progress_bar
 from yolofw.training import schedule
@@ -38,9 +39,9 @@ class Trainer:
 
     def __post_init__(self) -> None:
         self.settings, self.ranks, self.position = (self.learner.settings, self.learner.ranks, self.state.position)
-        self.pace = Pace(
-            self.settings, self.position, self.loader.steps_per_epoch, len(self.validator.images.annotations)
-        )
+        cost_per_image = relative_cost(self.validator.views, self.state.spec.input_size)
+        val_images = len(self.validator.images.annotations) * cost_per_image
+        self.pace = Pace(self.settings, self.position, self.loader.steps_per_epoch, val_images)
         self.monitor = Monitor(self.position, self.loader, self.ranks, self.learner.scaler.is_enabled())
         self.feed = Feed(self.loader, self.ranks, self.settings.accumulate, self._request)
 

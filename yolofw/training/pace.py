@@ -18,7 +18,7 @@ def total_steps(settings: TrainSettings, steps_per_epoch: int) -> int | None:
 
 
 class Pace:
-    def __init__(self, settings: TrainSettings, position: Position, steps_per_epoch: int, val_images: int) -> None:
+    def __init__(self, settings: TrainSettings, position: Position, steps_per_epoch: int, val_images: float) -> None:
         self.position, self.time_limit = position, settings.time_limit
         self.total_steps = total_steps(settings, steps_per_epoch)
         self._save_every = seconds(settings.save_every, "train.save_every")

@@ -1,5 +1,6 @@
 """Scoring a network on the validation images, exactly as `yolofw eval` would."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -11,6 +12,7 @@ from yolofw.evaluation.score import Metrics, Protocol, score
 from yolofw.evaluation.table import DetectionTable
 from yolofw.inference.dataset import detect_dataset
 from yolofw.inference.detector import Detector, Thresholds
+from yolofw.inference.views import View, with_views
 from yolofw.models.network import Network
 from yolofw.runtime.ranks import Ranks
 
@@ -24,6 +26,7 @@ class Validated(NamedTuple):
 class Validator:
     images: ImageCache
     thresholds: Thresholds
+    views: Sequence[View]
     protocol: Protocol
     scorer: Scorer
     ranks: Ranks
@@ -33,6 +36,6 @@ class Validator:
         """The same result on every rank."""
         detector = Detector.from_network(network, self.thresholds, self.ranks.device, self.precision)
         annotations = self.images.annotations
-        found = detect_dataset(detector, annotations, self.ranks, read=self.images.__getitem__)
+        found = detect_dataset(with_views(detector, self.views), annotations, self.ranks, read=self.images.__getitem__)
         table = DetectionTable.from_images(found)
         return Validated(self.ranks.from_main(lambda: score(annotations, table, self.protocol, self.scorer)), table)

@@ -1,4 +1,4 @@
-"""The clock that times every program in the same way."""
+"""What measures every program in the same way."""
 
 import json
 import os
@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable
 from itertools import pairwise
 from pathlib import Path
 
-from benchmarks.peers.job import RESULT_FILE, Job
+from benchmarks.peers.job import DETECTIONS_FILE, RESULT_FILE, Job
 
 NEVER = 1_000_000  # epochs between validations, or between checkpoints
 
@@ -48,6 +48,12 @@ def time_batches(job: Job, epoch: Callable[[], Iterable]) -> None:
     while True:
         for _ in epoch():
             watch.tick()
+
+
+def write_detections(job: Job, detect: Callable[[str], list[list[float]]]) -> None:
+    """`detect` gives an image file's rows of four corners, a score and a label."""
+    files = Path(job.data, "val.txt").read_text(encoding="utf-8").splitlines()
+    Path(DETECTIONS_FILE).write_text(json.dumps(list(map(detect, files))))
 
 
 def hold_threads(job: Job) -> None:

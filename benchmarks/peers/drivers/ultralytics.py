@@ -22,6 +22,17 @@ def train(job: Job) -> None:
     YOLO(f"{job.model}.yaml").train(optimizer="SGD", amp=False, **options)
 
 
+def fit(job: Job) -> None:
+    # Its check of 16 bits would download a model.
+    YOLO(f"{job.model}.yaml").train(epochs=job.epochs, pretrained=False, cache="ram", amp=False, **_start(job))
+
+
+def detect(job: Job) -> None:
+    model = YOLO(next(Path("runs").rglob("best.pt")))
+    options = {"imgsz": job.size, "conf": 0.001, "device": "cpu", "verbose": False}  # as in its validation
+    harness.write_detections(job, lambda file: model.predict(file, **options)[0].boxes.data.tolist())
+
+
 def load(job: Job) -> None:
     harness.hold_threads(job)
     settings = get_cfg(overrides=FAST_LOADING | {"imgsz": job.size})

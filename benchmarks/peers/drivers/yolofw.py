@@ -14,6 +14,24 @@ def train(job: Job) -> None:
     harness.run_module("yolofw", "train", *training_overrides(job), f"train.val_every={harness.NEVER}")
 
 
+def fit(job: Job) -> None:
+    harness.run_module("yolofw", "train", *training_overrides(job), f"train.epochs={job.epochs}", "output=run")
+
+
+def detect(job: Job) -> None:
+    import numpy as np
+
+    import yolofw
+
+    detector = yolofw.load("run/best.safetensors", score_threshold=0.001, max_detections=100)
+
+    def rows(file: str) -> list[list[float]]:
+        found = detector(file)
+        return np.column_stack([found.boxes, found.scores, found.labels]).tolist()
+
+    harness.write_detections(job, rows)
+
+
 def load(job: Job, finish: Callable = lambda raw: raw) -> None:
     """Lets the command set its loader up, and then times that in place of training."""
     from yolofw.data.loader import Request

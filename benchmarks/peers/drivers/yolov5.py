@@ -22,6 +22,20 @@ def train(job: Job) -> None:
     harness.run_module("yolov5.train", *harness.flags(**flags))
 
 
+def fit(job: Job) -> None:
+    flags = _start(job) | {"cfg": _network_file(job), "weights": "", "epochs": job.epochs, "cache": "ram"}
+    harness.run_module("yolov5.train", *harness.flags(noplots=True, **flags))
+
+
+def detect(job: Job) -> None:
+    _start(job)
+    import yolov5
+
+    model = yolov5.load(str(next(Path("runs").rglob("best.pt"))), device="cpu")
+    model.conf, model.iou, model.multi_label, model.max_det = 0.001, 0.6, True, 300  # as in its validation
+    harness.write_detections(job, lambda file: model(file, size=job.size).xyxy[0].tolist())
+
+
 def load(job: Job) -> None:
     from yolov5.utils.dataloaders import create_dataloader
 
@@ -42,7 +56,6 @@ def make_checkpoint(job: Job) -> None:
 
 def evaluate(job: Job) -> None:
     options = _start(job)
-    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # its checkpoints are pickled modules
     from yolov5.val import run
 
     options["batch_size"] = options.pop("batch-size")
@@ -51,6 +64,7 @@ def evaluate(job: Job) -> None:
 
 def _start(job: Job) -> dict[str, object]:
     harness.hold_threads(job)
+    os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # its checkpoints are pickled modules
     Path("Arial.ttf").touch()  # or it would download this, to draw with
     options = {"data": job.data_yaml, "imgsz": job.size, "batch-size": job.batch_size}
     return options | {"workers": job.workers, "device": "cpu", "project": Path("runs").absolute()}
