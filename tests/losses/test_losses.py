@@ -11,7 +11,7 @@ from torchvision.ops import box_iou
 from tests.helpers import composed, configured, head_only_spec, pad_targets
 from yolofw.commands.model import loss_settings
 from yolofw.losses.assignment import overlaps_any
-from yolofw.losses.settings import IMPROVED, PUBLISHED
+from yolofw.losses.settings import IMPROVED, PUBLISHED, LossSettings
 from yolofw.losses.yolo import YoloLoss
 from yolofw.models import specs
 
@@ -108,8 +108,20 @@ def test_slots_answer_for_real_objects_near_their_cell(loss, seed, count):
     assert 0 <= owners.max() < count
     corners = targets.boxes[0, owners[owners >= 0]]
     offsets = (corners[:, :2] + corners[:, 2:]) / 2 / slots.strides[owners >= 0] - slots.cells[owners >= 0]
-    reach = slots.reach[owners >= 0] if loss.settings.neighbours else 1
-    assert ((offsets - 0.5).abs() <= reach / 2).all()
+    sizes = (corners[:, 2:] - corners[:, :2]) / slots.strides[owners >= 0]
+    farthest = (slots.reach[owners >= 0] / 2 + 0.1 * sizes).clamp(max=1) if loss.settings.neighbours else 0.5
+    assert ((offsets - 0.5).abs() <= farthest).all()
+
+
+@pytest.mark.parametrize(("side", "cells"), [(10, [10]), (30, [9, 10]), (60, [6, 9, 10])])
+def test_a_v2_neighbour_answers_only_for_an_object_that_it_can_fit(side, cells):
+    spec = head_only_spec([specs.Region()], [(4, 4)], (64, 64), 1, [(20, 20)])
+    centre = torch.tensor([34.0, 37.0])  # 2 pixels from the cell to its left, and 5 from the one above
+    targets = pad_targets([(torch.cat([centre - side / 2, centre + side / 2])[None], torch.tensor([0]))])
+    loss = YoloLoss(spec, LossSettings(neighbours=True))
+    assert (loss.assign(targets).owners[0] == 0).nonzero().flatten().tolist() == cells
+    for logit in (-50.0, 50.0):
+        assert loss([torch.full((1, 4, 4, 1, 6), logit)], targets).centre > 0
 
 
 @given(seeds, st.floats(0.05, 0.9))

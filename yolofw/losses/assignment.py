@@ -13,6 +13,7 @@ from yolofw.models.specs import ModelSpec
 from yolofw.structures import Targets
 
 _QUALITY_STEPS = 1024
+_SHORTFALL = 0.1  # of its size: a neighbour that can come this near to an object's centre still fits it with IoU 0.8
 _PAIRS_AT_ONCE = {"cpu": 2**19}  # slot-object pairs whose IoUs stay in the processor's cache
 _PAIRS_AT_ONCE_ELSEWHERE = 2**26
 
@@ -35,13 +36,14 @@ class Assigner(nn.Module):
         super().__init__()
         self.coder, self.settings = coder, settings
 
-    def candidates(self, outputs: Sequence[Tensor], centres: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def candidates(self, outputs: Sequence[Tensor], objects: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Every slot of the objects' own cells, then of their neighbours if those are in use.
 
         Returns (N, T, cells, slots of a cell over all levels): slot numbers, whether the slot exists and
-        can reach the centre, and how near (0..1) the centre is to the middle of its cell.
+        can come near the centre, and how near (0..1) the centre is to the middle of its cell.
         """
         levels, first_slot = [], 0
+        centres, sizes = boxes.centres(objects).float(), boxes.sizes(objects).float()
         per_level = zip(outputs, self.coder.kinds.split(self.coder.slots_per_cell), strict=True)
         for output, kinds in per_level:
             rows, columns, count = output.shape[1], output.shape[2], kinds.shape[0]
@@ -52,7 +54,8 @@ class Assigner(nn.Module):
             if self.settings.neighbours:
                 towards = torch.where(position - cell < 0.5, -1, 1) * torch.eye(2, device=centres.device)
                 beside = cell + towards
-                reachable = (position - beside - 0.5).abs().amax(dim=-1) < kinds[0, 4] / 2
+                shortfall = (position - beside - 0.5).abs() - kinds[0, 4] / 2
+                reachable = (shortfall < _SHORTFALL * (sizes / kinds[0, :2])[:, :, None]).all(dim=-1)
                 inside = (beside.amin(dim=-1) >= 0) & (beside[..., 0] < columns) & (beside[..., 1] < rows)
                 usable = torch.cat([usable, reachable & inside], dim=2)
                 cell = torch.cat([cell, torch.where(inside[..., None], beside, cell)], dim=2)
@@ -74,7 +77,7 @@ class GridAssigner(Assigner):
 
     def forward(self, outputs: Sequence[Tensor], predicted: Tensor, targets: Targets) -> Assignment:
         objects = targets.boxes.float()[:, :, None, None]
-        slots, usable, nearness = self.candidates(outputs, boxes.centres(targets.boxes).float())
+        slots, usable, nearness = self.candidates(outputs, targets.boxes)
         offered = take(predicted, slots)
         overlap = boxes.iou(offered, objects)
         input_size = self.coder.kinds[0, 2:4]
@@ -113,7 +116,7 @@ class AnchorAssigner(Assigner):
         self.claims_per_object = per_cell * (3 if settings.neighbours else 1)
 
     def forward(self, outputs: Sequence[Tensor], predicted: Tensor, targets: Targets) -> Assignment:
-        slots, usable, nearness = self.candidates(outputs, boxes.centres(targets.boxes).float())
+        slots, usable, nearness = self.candidates(outputs, targets.boxes)
         offered = boxes.sizes(take(predicted, slots[:, :, 0])) if self.by_prediction else self.anchors
         fit = boxes.shape_iou(boxes.sizes(targets.boxes).float()[:, :, None], offered)
         is_best = (fit.argmax(dim=-1, keepdim=True) == self.slot_anchors)[:, :, None]

@@ -28,7 +28,7 @@ class LossSettings(Struct, frozen=True, forbid_unknown_fields=True):
 
     box: Literal["darknet", "giou", "diou", "ciou"] = "darknet"
     extra_anchor_iou: Fraction = 1.0  # an object also takes every anchor that fits it better than this
-    neighbours: bool = False  # and the two nearest other cells, where their centres can reach it
+    neighbours: bool = False  # and the two nearest other cells, where their centres can come near its own
     label_smoothing: Fraction = 0.0
 
 

@@ -105,7 +105,9 @@ class YoloLoss(nn.Module):
         if self.settings.box == "darknet":
             offsets = boxes.centres(positives.boxes) / geometry.strides - geometry.cells
             if self.entropy:
-                centre = binary_entropy(raw_centre, (offsets + (geometry.reach - 1) / 2) / geometry.reach)
+                # A neighbour may fall short of the centre, and cross-entropy has no minimum outside 0..1.
+                wanted = (offsets + (geometry.reach - 1) / 2) / geometry.reach
+                centre = binary_entropy(raw_centre, wanted.clamp(0, 1) if self.settings.neighbours else wanted)
             else:
                 centre = squared_error(self.coder.decode_offsets(raw_centre, geometry), offsets)
             size = squared_error(raw_size, self.coder.encode_scales(wanted_size.clamp(min=1e-6) / geometry.priors))
