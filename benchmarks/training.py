@@ -115,9 +115,7 @@ def time_model(config, losses):
     train = open_dataset(read(config, "data", DataSettings)).train()
     spec = configured_spec(config, train)
     settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, ranks)
-    augment = defaults.complete_augmentation(
-        read(config, "augment", AugmentSettings), settings, spec, len(train), ranks
-    )
+    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), settings, spec, train, ranks)
     loss = configured_loss(config, spec).to(device)
     if losses:
         return {

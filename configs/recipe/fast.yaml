@@ -42,5 +42,5 @@ augment:
   hue: 0.015
   saturation: 1.3
   exposure: 1.3
-  min_visible: 0.15
+  min_visible: null
   transforms: []

@@ -50,6 +50,15 @@ def test_the_full_networks_lower_their_loss(cli, tmp_path, model):
     assert max(losses[-2:]) < losses[0]
 
 
+def test_a_run_scored_on_several_views_agrees_with_eval(cli, shapes):
+    views = ["test_flip=all", "test_scales=[1,1.5]"]
+    status, printed = cli("train", *small_run(shapes), "train.epochs=12", *views, "output=run")
+    assert status == 0, printed
+    for name, keys in (("voted", views), ("plain", [])):
+        assert cli("eval", "weights=run/best.safetensors", f"data.root={shapes}", *keys, f"output={name}")[0] == 0
+    assert result_of("run")["metrics"] == result_of("voted")["metrics"] != result_of("plain")["metrics"]
+
+
 def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
     before = {path: path.stat().st_mtime_ns for path in shapes.rglob("*")}
     status, printed = cli("train", *small_run(shapes), "train.epochs=12", "output=run")
@@ -124,6 +133,8 @@ def test_variations_train(cli, tmp_path, shapes, overrides):
         ("device=tpu", "device=tpu"),
         ("precision=int8", "precision=int8"),
         ("nms_iou=3", "nms_iou"),
+        ("test_flip=up", "test_flip=up"),
+        ("model=yolov1-tiny test_scales=[1,2]", "Drop test_scales"),
         ("resume=nowhere", "holds no state"),
         ("epochs", "key=value"),
     ],

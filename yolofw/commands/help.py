@@ -23,7 +23,8 @@ _DETAILS = {
   yolofw train data.root=my-data weights=yolov3-tiny.weights
   yolofw train resume=runs/a
 
-Keys: data.train, data.val, input_size, train.batch_size, train.lr, train.patience, seed, device, precision""",
+Keys: data.train, data.val, input_size, train.batch_size, train.lr, train.patience, seed, device, precision,
+      test_flip, test_scales""",
     "eval": """\
   yolofw eval weights=runs/a/best.safetensors data.root=my-data
   yolofw eval weights=yolov3.weights names=coco.names data.root=coco data.val=val2017

@@ -94,8 +94,6 @@ def _remedy(cause: str, share: float, tried: dict[str, Shares]) -> str:
 def _first_batch(config: DictConfig, spec: specs.ModelSpec, train: Annotations, seed: int) -> Batch:
     """From the loader that `train` would build with the same keys."""
     settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, Ranks())
-    augment = defaults.complete_augmentation(
-        read(config, "augment", AugmentSettings), settings, spec, len(train), Ranks()
-    )
+    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), settings, spec, train, Ranks())
     with closing(assembly.make_loader(spec, train, settings, augment, seed, Ranks())) as loader:
         return render(loader.load(Request(0, spec.input_size)))

@@ -162,7 +162,7 @@ def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, N
         settings, augment = defaults.for_overfitting(settings, augment)
     val_images = len(data.val) * relative_cost(read(config, "", _Options).views(spec), spec.input_size)
     settings = defaults.complete(settings, spec, len(data.train), val_images, ranks)
-    augment = defaults.complete_augmentation(augment, settings, spec, len(data.train), ranks)
+    augment = defaults.complete_augmentation(augment, settings, spec, data.train, ranks)
     # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
     chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
     overrides = list(HydraConfig.get().overrides.task)

@@ -21,5 +21,5 @@ class AugmentSettings(Struct, frozen=True, forbid_unknown_fields=True):
     hue: Annotated[float, Meta(ge=0, le=0.5)] = 0.0  # of a full turn
     saturation: Factor = 1.0
     exposure: Factor = 1.0
-    min_visible: Fraction = 0.0  # a box with less of its area left in view is dropped
+    min_visible: Fraction | None = 0.0  # a box with less of its area left in view is dropped
     transforms: tuple[dict[str, Any], ...] = ()  # albumentations: `name` and its arguments

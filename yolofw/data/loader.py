@@ -67,7 +67,7 @@ class Loader:
         self.steps_per_epoch = steps_per_epoch(len(cache.annotations), batch_size)
         aspects = cache.annotations.sizes[:, 0] / cache.annotations.sizes[:, 1]
         self._extreme_shapes = np.array([aspects.argmax(), aspects.argmin()]) if one_canvas else None
-        self._transforms = Transforms(settings.transforms, settings.min_visible) if settings.transforms else None
+        self._transforms = Transforms(settings.transforms, settings.min_visible or 0) if settings.transforms else None
         by_shape = bool(tight_step) and not one_canvas
         self._epoch = lru_cache(2)(partial(epoch_batches, cache.sizes, batch_size, seed, by_shape=by_shape))
         self.unreadable: set[int] = set()
@@ -100,7 +100,7 @@ class Loader:
         sizes = np.array([sample.image.shape[1::-1] for sample in samples])[sources]
         tiles = geometry.place(draws, sizes, fitted_sizes(sizes, request.input_size, self.resize), canvas, settings)
         atlas_size, repeat_edges = (atlas.shape[1], atlas.shape[0]), settings.geometry == "crop"
-        objects = gather_objects(samples, sources, pairs, tiles, settings.min_visible)
+        objects = gather_objects(samples, sources, pairs, tiles, settings.min_visible or 0)
         arrays = (
             *geometry.sampling_lines(tiles, sizes, tops[sources], atlas_size, canvas, repeat_edges),
             tiles.regions[:, 0, 2:].astype(np.float32) if (draws.splits < 1).any() else None,

@@ -9,10 +9,12 @@ import shutil
 import statistics
 from importlib.util import find_spec
 
+import numpy as np
 import psutil
 import torch
 from msgspec.structs import replace
 
+from yolofw.data.annotations import Annotations
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.sampler import steps_per_epoch
 from yolofw.errors import InputError
@@ -25,6 +27,8 @@ from yolofw.training.settings import TrainSettings
 _RATES = {"muon": 1.2e-2, "adamw": 2e-3, "sgd": 1e-3}
 _STEPS_AT_FULL_RATE = (150, 300)
 _SHIFT = 0.1
+_MIN_VISIBLE_RANGE = (0.15, 0.5)
+_USUAL_SHAPES = 0.995
 _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
 _CACHE_SHARE_OF_MEMORY = 0.25
@@ -91,9 +95,10 @@ def _images_per_second(spec: ModelSpec, ranks: Ranks) -> float:
 
 
 def complete_augmentation(
-    augment: AugmentSettings, train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks
+    augment: AugmentSettings, train: TrainSettings, spec: ModelSpec, data: Annotations, ranks: Ranks
 ) -> AugmentSettings:
     """Strong augmentation pays only once the model has learnt enough, and often enough, to memorise images."""
+    images = len(data)
     images_seen = expected_images(train, spec, images, ranks)
     strength = min(max(min((images_seen / images - 15) / 60, (images_seen - 4000) / 16000), 0), 1)
     spread = 1.25 + 0.5 * strength
@@ -102,7 +107,25 @@ def complete_augmentation(
         scale=augment.scale or (round(1 / spread, 2), round(spread, 2)),
         shift=_SHIFT if augment.shift is None else augment.shift,
         mosaic=round(strength, 2) if augment.mosaic is None else augment.mosaic,
+        min_visible=least_visible_share(data) if augment.min_visible is None else augment.min_visible,
     )
+
+
+def least_visible_share(data: Annotations) -> float:
+    """How far a box can be cut down and keep a shape that the labels themselves have.
+
+    Photographs are labelled down to a head or a wheel. Cells and parts mostly are not, and there a model
+    that has learnt slivers finds objects along every edge that nobody wants.
+    """
+    data = data.ordinary()
+    lowest, highest = _MIN_VISIBLE_RANGE
+    if not len(data.labels):
+        return lowest
+    widths, heights = (data.boxes[:, 2:] - data.boxes[:, :2]).T
+    shapes = np.log(widths / heights)
+    of_class = np.bincount(data.labels, shapes)[data.labels] / np.bincount(data.labels)[data.labels]
+    share = math.exp(-np.quantile(np.abs(shapes - of_class), _USUAL_SHAPES))
+    return round(min(max(share, lowest), highest), 2)
 
 
 def for_overfitting(train: TrainSettings, augment: AugmentSettings) -> tuple[TrainSettings, AugmentSettings]:
