@@ -63,7 +63,8 @@ class _SeveralViews(Detector):
 
     def _candidates(self, canvases: np.ndarray, view: View) -> list[Candidates]:
         """Each image's, in the pixels of its canvas."""
-        images = np.flip([resize_image(canvas, view.size) for canvas in canvases], [2 - axis for axis in view.flipped])
+        resized = np.stack([resize_image(canvas, view.size) for canvas in canvases])
+        images = np.flip(resized, tuple(2 - axis for axis in view.flipped))
         back = np.tile(np.divide(self.spec.input_size, view.size, dtype=np.float32), 2)
         found = []
         for seen, scores in self.runner(images.copy(), min(self.thresholds.score, _VOTER_SCORE)):
