@@ -4,7 +4,6 @@ import argparse
 import os
 import statistics
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
@@ -136,10 +135,9 @@ def print_rows(runs: dict[Entry, list[process.Measured]], images: int) -> None:
 
 def main() -> int:
     options = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="yolofw-peers-") as scratch:
-        os.environ["YOLOFW_CACHE"] = scratch
+    with process.scratch_folder() as scratch:
         try:
-            complete = [run_case(name, options, Path(scratch)) for name in dict.fromkeys(options.cases)]
+            complete = [run_case(name, options, scratch) for name in dict.fromkeys(options.cases)]
         except InputError as error:
             print(error, file=sys.stderr)
             return error.exit_status

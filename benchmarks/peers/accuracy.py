@@ -4,7 +4,6 @@ import argparse
 import json
 import os
 import sys
-import tempfile
 from dataclasses import replace
 from pathlib import Path
 
@@ -58,10 +57,9 @@ def compare(options: argparse.Namespace, scratch: Path) -> None:
 
 def main() -> int:
     options = parse_arguments()
-    with tempfile.TemporaryDirectory(prefix="yolofw-peers-") as scratch:
-        os.environ["YOLOFW_CACHE"] = scratch
+    with process.scratch_folder() as scratch:
         try:
-            compare(options, Path(scratch))
+            compare(options, scratch)
         except (InputError, process.FailedError) as error:
             print(error, file=sys.stderr)
             return 1

@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import NamedTuple
@@ -26,6 +28,14 @@ class Measured(NamedTuple):
 
 class FailedError(Exception):
     pass
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """For the copies of the data and the programs' folders. It is also yolofw's cache, so the user's is untouched."""
+    with tempfile.TemporaryDirectory(prefix="yolofw-peers-") as scratch:
+        os.environ["YOLOFW_CACHE"] = scratch
+        yield Path(scratch)
 
 
 def run(python: Path, driver: str, job: Job, folder: Path) -> Measured:
