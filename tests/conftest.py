@@ -1,4 +1,5 @@
 import os
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
@@ -48,3 +49,31 @@ def shapes(tmp_path_factory):
     root = tmp_path_factory.mktemp("shapes")
     write_shapes(root, {"train": 16, "val": 10})
     return root
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(params=["pretend", pytest.param("real", marks=pytest.mark.gpu)])
+def card(request):
+    """Runs the test on a pretend CUDA card, and again on a real one if there is one."""
+    from tests.pretend_cuda import pretend_cuda
+
+    with pretend_cuda() if request.param == "pretend" else nullcontext():
+        yield request.param
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    """`caplog` for yolofw's logger, which the command line detaches from the root's."""
+    from yolofw.runtime.terminal import log
+
+    monkeypatch.setattr(log, "handlers", [caplog.handler])
+    monkeypatch.setattr(log, "propagate", False)
+    caplog.set_level("INFO", log.name)
+    return caplog

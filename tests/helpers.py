@@ -1,6 +1,7 @@
 """Small specs, targets and runs that several tests share."""
 
 import json
+from functools import partial
 from pathlib import Path
 
 import hydra
@@ -12,7 +13,8 @@ from torch.nn.utils.rnn import pad_sequence
 from yolofw.commands.help import CONFIG_FOLDER
 from yolofw.commands.model import configured_spec
 from yolofw.data.annotations import Annotations
-from yolofw.models import specs
+from yolofw.models import heads, necks, specs
+from yolofw.models.builder import compose
 from yolofw.structures import Targets
 
 
@@ -31,6 +33,18 @@ def head_only_spec(heads, grids, input_size, classes, anchors=()):
         layers.append(head)
     names = tuple(map(str, range(classes)))
     return specs.ModelSpec(tuple(layers), tuple(input_size), names, tuple(map(tuple, anchors)))
+
+
+def small_spec(version):
+    """A pooling network of a few thousand weights at 64x64. Its v1 head has dropout."""
+
+    def backbone(net):
+        return [(net.conv(4 * 2 ** min(stage, 2), 3), net.pool())[1] for stage in range(5)]
+
+    head = {1: partial(heads.v1, side=2, hidden=16), 2: heads.v2, 3: partial(heads.v3, scale_x_y=2.0)}[version]
+    anchors = [(10, 10), (14, 24), (24, 14), (30, 30)] if version > 1 else []
+    neck = partial(necks.lite, widths=[8, 8])
+    return compose(backbone, neck, head, input_size=(64, 64), classes="abc", anchors=anchors)
 
 
 def pad_targets(per_image):

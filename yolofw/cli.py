@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from yolofw.commands.help import COMMANDS, command_help, overview
 from yolofw.errors import InputError, YolofwError, suggest
 from yolofw.runtime import clock
+from yolofw.runtime.threads import share_cores_politely
 
 
 def main() -> None:
+    share_cores_politely()
     sys.exit(run(sys.argv[1:]))
 
 

@@ -12,13 +12,14 @@ model:
   input_size: 448
   resize: stretch
   darknet:
-    subdivisions: 8
+    mini_batch: 8
     lr: 5e-4
     schedule:
       {updates: 40000, burn_in: 0, milestones: [200, 400, 600, 800, 20000, 30000], scales: [2.5, 2, 2, 2, 0.1, 0.1]}
     geometry: crop
     jitter: 0.2
-    gain: 0.75
+    saturation: 0.75
+    exposure: 0.75
     multi_scale: false
 anchors:
   k: 5

@@ -12,12 +12,13 @@ model:
   input_size: 416
   resize: letterbox
   darknet:
-    subdivisions: 2
+    mini_batch: 32
     lr: 1e-4
     schedule: {updates: 40200, burn_in: 0, milestones: [100, 20000, 30000], scales: [10, 0.1, 0.1]}
     geometry: letterbox
     jitter: 0.2
-    gain: 1.5
+    saturation: 1.5
+    exposure: 1.5
     multi_scale: true
 anchors:
   k: 5

@@ -12,12 +12,13 @@ model:
   input_size: 416
   resize: letterbox
   darknet:
-    subdivisions: 2
+    mini_batch: 32
     lr: 1e-3
     schedule: {updates: 500200, burn_in: 1000, milestones: [400000, 450000], scales: [0.1, 0.1]}
     geometry: letterbox
     jitter: 0.3
-    gain: 1.5
+    saturation: 1.5
+    exposure: 1.5
     multi_scale: true
 anchors:
   k: 6

@@ -1,15 +1,17 @@
 # @package _global_
-# The optimiser, schedule and augmentation of the model's published cfg.
+# The optimiser, schedule and augmentation of the model's cfg. All published ones share the figures given here.
 defaults:
   - fast
   - _self_
 
 train:
-  batch_size: 64
-  accumulate: ${model.darknet.subdivisions}
+  batch_size: ${oc.select:model.darknet.batch,64}
+  accumulate: null
+  mini_batch: ${model.darknet.mini_batch}
   optimizer: sgd
   lr: ${model.darknet.lr}
-  weight_decay: 0.0005
+  momentum: ${oc.select:model.darknet.momentum,0.9}
+  weight_decay: ${oc.select:model.darknet.decay,0.0005}
   schedule: ${model.darknet.schedule}
   clip: null
   ema: false
@@ -27,7 +29,7 @@ augment:
   mosaic: 0
   plain_ending: 0
   colour_space: hsv
-  hue: 0.1
-  saturation: ${model.darknet.gain}
-  exposure: ${model.darknet.gain}
+  hue: ${oc.select:model.darknet.hue,0.1}
+  saturation: ${model.darknet.saturation}
+  exposure: ${model.darknet.exposure}
   min_visible: 0

@@ -5,8 +5,9 @@ train:
   steps: null
   time: null
   patience: null
-  batch_size: 16
-  accumulate: 1
+  batch_size: null
+  accumulate: null
+  mini_batch: null
   optimizer: muon
   lr: null
   momentum: 0.9
@@ -28,6 +29,7 @@ train:
   cache_gb: null
   sync_bn: false
   compile: null
+  cuda_graphs: null
 
 augment:
   geometry: letterbox

@@ -1,4 +1,3 @@
-import logging
 import os
 import shutil
 from pathlib import Path
@@ -16,16 +15,8 @@ from yolofw.data.fingerprint import fingerprint
 from yolofw.data.images import read_image
 from yolofw.data.splits import held_out
 from yolofw.errors import InputError
-from yolofw.runtime.terminal import log
 
 UNDIVIDED = [exports.voc_siblings, exports.coco_label_studio, exports.yolo_label_studio]
-
-
-@pytest.fixture
-def logged(caplog, monkeypatch):
-    monkeypatch.setattr(log, "handlers", [caplog.handler])
-    caplog.set_level(logging.INFO, log.name)
-    return caplog
 
 
 def names(table):

@@ -11,6 +11,7 @@ from PIL import Image
 import yolofw
 from tests.formats.samples import NETS, assert_same_detections, assert_same_weights, composed, picture, toy
 from yolofw.data.resize import resize_image
+from yolofw.errors import YolofwError
 from yolofw.inference.dataset import detect_dataset
 from yolofw.inference.detector import Detector, Thresholds
 from yolofw.inference.precision import heavy_layers
@@ -96,7 +97,6 @@ def test_sixteen_bits_only_in_large_networks():
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
 def test_on_a_gpu(precision):
     network = composed(backbones.darknet_tiny, necks.pyramid_tiny, heads.v3)
@@ -104,7 +104,24 @@ def test_on_a_gpu(precision):
     on_cpu = Detector.from_network(network, Thresholds(), "cpu", "fp32").runner(canvases, 0)
     on_gpu = Detector.from_network(network, Thresholds(), "cuda", precision).runner(canvases, 0)
     for (_, found), (_, expected) in zip(on_gpu, on_cpu, strict=True):
-        np.testing.assert_allclose(found, expected, atol=0.02)
+        np.testing.assert_allclose(found, expected, atol=1e-5 if precision == "fp32" else 0.02)
+
+
+def test_a_batch_that_does_not_fit_runs_in_halves(detector):
+    def fits(most):
+        def check(_network, inputs):
+            if len(inputs[0]) > most:
+                raise torch.OutOfMemoryError("CUDA out of memory.")
+
+        return detector.runner.network.register_forward_pre_hook(check)
+
+    pictures = [picture(128, 64, seed) for seed in range(5)]
+    expected = detector(pictures)
+    with fits(2):
+        for found, wanted in zip(detector(pictures), expected, strict=True):
+            assert_same_detections(found, wanted)
+    with fits(0), pytest.raises(YolofwError, match="Lower input_size"):
+        detector(pictures)
 
 
 def test_dataset_on_any_number_of_ranks(detector, tmp_path):

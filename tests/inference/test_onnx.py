@@ -3,6 +3,8 @@ import os
 import subprocess
 import sys
 from functools import partial
+from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from tests.formats.samples import TOYS, assert_same_detections, composed, pictur
 from yolofw.errors import InputError, YolofwError
 from yolofw.formats.checkpoint import load_checkpoint, save_checkpoint
 from yolofw.formats.onnx_graph import onnx_bytes
-from yolofw.inference import onnx_export
+from yolofw.inference import onnx_export, onnx_runners
 from yolofw.inference.detector import Detector, Thresholds
 from yolofw.inference.nms import select_detections
 from yolofw.inference.onnx_export import export_onnx
@@ -112,3 +114,16 @@ def test_no_telemetry_and_no_pytorch(exported, tmp_path):
         check=True,
     )
     assert not list(tmp_path.iterdir())
+
+
+def test_onnx_runtimes_silent_fall_to_the_cpu_is_told(monkeypatch, logged):
+    """A build with CUDA offers it even where its libraries do not load."""
+    session = SimpleNamespace(get_providers=lambda: ["CPUExecutionProvider"])
+    library = mock.Mock(
+        get_available_providers=lambda: ["CUDAExecutionProvider"], InferenceSession=lambda *_, **__: session
+    )
+    monkeypatch.setattr(onnx_runners, "import_onnxruntime", lambda: library)
+    with pytest.raises(InputError, match="could not start CUDA"):
+        onnx_runners.onnxruntime_session(b"", "cuda")
+    assert library.preload_dlls.called
+    assert onnx_runners.onnxruntime_session(b"", "auto") is session and "runs on the CPU" in logged.text

@@ -55,21 +55,24 @@ def test_there_are_vectors_for_every_version():
 
 
 @pytest.mark.parametrize("path", VECTORS, ids=lambda path: path.stem)
-def test_gradient_is_darknets(path):
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def test_gradient_is_darknets(path, device):
     vectors = np.load(path)
     recorded = json.loads(str(vectors["settings"]))
     spec = spec_of(recorded)
-    raws = [torch.tensor(vectors[f"raw_{level}"], requires_grad=True) for level in range(len(spec.heads))]
+    raws = [
+        torch.tensor(vectors[f"raw_{level}"], requires_grad=True, device=device) for level in range(len(spec.heads))
+    ]
     # Float64 corners keep the recorded centres that lie exactly on cell borders.
     rows = torch.tensor(vectors["targets"], dtype=torch.float64).reshape(-1, 6)
     centres, sizes = (rows[:, part] * torch.tensor(spec.input_size) for part in (slice(2, 4), slice(4, 6)))
     corners = torch.cat([centres - sizes / 2, centres + sizes / 2], dim=1)
     per_image = [rows[:, 0] == image for image in range(len(raws[0]))]
-    targets = pad_targets([(corners[own], rows[own, 1].long()) for own in per_image])
+    targets = pad_targets([(corners[own], rows[own, 1].long()) for own in per_image]).to(device)
 
-    loss = YoloLoss(spec, settings_of(recorded))
+    loss = YoloLoss(spec, settings_of(recorded)).to(device)
     outputs = [HeadLayout(head, len(spec.classes))(raw) for head, raw in zip(spec.heads.values(), raws, strict=True)]
     loss(outputs, targets, prior=loss.uses_prior(recorded.get("seen", 0))).total.backward()
 
     for level, raw in enumerate(raws):
-        np.testing.assert_allclose(raw.grad.numpy(), vectors[f"grad_{level}"], rtol=0, atol=1e-5)
+        np.testing.assert_allclose(raw.grad.cpu(), vectors[f"grad_{level}"], rtol=0, atol=1e-5)

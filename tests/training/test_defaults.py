@@ -1,11 +1,8 @@
 import pytest
 
-from tests.helpers import annotations_of, head_only_spec
+from tests.helpers import annotations_of
 from yolofw.data.augment_settings import AugmentSettings
-from yolofw.models import specs
-from yolofw.runtime.ranks import Ranks
 from yolofw.training.defaults import complete_augmentation, least_visible_share
-from yolofw.training.settings import TrainSettings
 
 SQUARE, WIDE, TALL = [0, 0, 30, 30], [0, 0, 90, 30], [0, 0, 30, 90]
 
@@ -27,6 +24,5 @@ def test_cut_boxes_are_kept_as_far_as_the_labels_have_such_shapes(boxes, labels,
 
 @pytest.mark.parametrize(("typed", "used"), [(None, 0.5), (0, 0), (0.8, 0.8)])
 def test_a_typed_share_is_kept(typed, used):
-    spec, data = head_only_spec([specs.Region()], [(4, 4)], (64, 64), 1, [(8, 8)]), annotations_of([SQUARE], [0], "a")
-    augment = complete_augmentation(AugmentSettings(min_visible=typed), TrainSettings(epochs=1), spec, data, Ranks())
+    augment = complete_augmentation(AugmentSettings(min_visible=typed), annotations_of([SQUARE], [0], "a"), 1)
     assert augment.min_visible == used

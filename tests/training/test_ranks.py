@@ -9,10 +9,12 @@ import time
 
 import psutil
 import pytest
+import torch
 from safetensors.torch import load_file
 
 from tests.helpers import result_of, small_run
 from yolofw.data.demo import write_shapes
+from yolofw.runtime.ranks import process_group
 
 LOOPBACK = {"GLOO_SOCKET_IFNAME": "lo" if sys.platform == "linux" else "lo0", "OMP_NUM_THREADS": "1"}
 
@@ -23,7 +25,7 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def torchrun(launch, arguments):
+def torchrun(launch, arguments, module="yolofw"):
     command = [
         sys.executable,
         "-m",
@@ -31,7 +33,7 @@ def torchrun(launch, arguments):
         *launch,
         "--local-addr=127.0.0.1",
         "-m",
-        "yolofw",
+        module,
     ]
     return subprocess.Popen(
         [*command, *arguments],
@@ -42,9 +44,9 @@ def torchrun(launch, arguments):
     )
 
 
-def on_ranks(count, *arguments):
+def on_ranks(count, *arguments, module="yolofw"):
     process = torchrun(
-        [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"], arguments
+        [f"--nproc-per-node={count}", "--master-addr=127.0.0.1", f"--master-port={free_port()}"], arguments, module
     )
     printed, _ = process.communicate(timeout=300)
     assert process.returncode == 0, printed
@@ -120,3 +122,43 @@ def test_two_nodes_survive_the_death_of_a_rank(tmp_path, shapes):
     (folder,) = (tmp_path / "runs").iterdir()
     assert "Resuming after step" in printed and result_of(folder)["steps"] == 160
     assert len((folder / "metrics.csv").read_text().splitlines()) == 41
+
+
+SHARING = """
+import sys
+from yolofw.data.dataset import DataSettings, open_dataset
+from yolofw.data.augment_settings import AugmentSettings
+from yolofw.runtime.ranks import join_ranks
+from yolofw.training.assembly import make_loader
+from yolofw.training.settings import TrainSettings
+from tests.helpers import small_spec
+
+with join_ranks("cpu") as ranks:
+    table = open_dataset(DataSettings(root=sys.argv[1])).train()
+    exactly_enough = TrainSettings(cache_gb=(16 * 64 * 48 * 3 + 1) / 1e9)
+    cache = make_loader(small_spec(3), table, exactly_enough, AugmentSettings(), 0, ranks).cache
+    own = {index: cache[index].copy() for index in range(ranks.rank, 16, 2)}
+    decoded = {index: image for part in ranks.gather(own) for index, image in part.items()}
+    assert all(index in cache and (cache[index] == decoded[index]).all() for index in range(16))
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each rank has a cache of its own")
+def test_a_machines_ranks_share_one_cache(tmp_path, shapes, request, monkeypatch):
+    (tmp_path / "sharing.py").write_text(SHARING)
+    monkeypatch.setenv("PYTHONPATH", f"{tmp_path}{os.pathsep}{request.config.rootpath}", prepend=os.pathsep)
+    on_ranks(2, shapes, module="sharing")
+
+
+def test_a_rank_that_fails_leaves_without_waiting_for_the_others(monkeypatch):
+    """Under NCCL, closing the group is a collective, which the other ranks may never reach."""
+    address = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(free_port()), "RANK": "0", "WORLD_SIZE": "1"}
+    for name, value in (address | LOOPBACK).items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(MemoryError), process_group(torch.device("cpu")):
+        raise MemoryError
+    assert torch.distributed.is_initialized()
+    monkeypatch.setenv("MASTER_PORT", str(free_port()))
+    with process_group(torch.device("cpu")) as ranks:  # as the next job of a sweep would
+        assert ranks.joined
+    assert not torch.distributed.is_initialized()

@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
@@ -170,6 +171,7 @@ def test_out_of_memory_names_what_to_try(cli, shapes, at_step):
 def test_a_time_budget_holds_the_whole_schedule(cli, tmp_path, shapes, at_step, monkeypatch):
     steps = []
     monkeypatch.setattr(clock, "elapsed", lambda: 4.0 * len(steps))
+    monkeypatch.setattr(Learner, "rehearse", lambda _, batches, __: steps.append(batches))
     at_step(range(999), steps.append)
     assert cli("train", *small_run(shapes), "train.time=10m", "train.lr=0.01", "output=run")[0] == 0
     rates = [row["lr"] for row in state.load_state(tmp_path / "run")[0].position.history]
@@ -201,3 +203,23 @@ def test_a_newer_state_is_refused(cli, tmp_path):
     container.write_container(tmp_path / state.STATE_FILE, state._KIND, state._VERSION + 1, {}, {})
     status, printed = cli("train", "resume=.")
     assert status == 2 and "newer" in printed
+
+
+def test_a_table_that_a_spreadsheet_holds_open_catches_up(cli, tmp_path, shapes, at_step, monkeypatch):
+    """On Windows such a file can be neither written nor replaced."""
+    steps = []
+
+    def refusing(method):
+        def call(*arguments, **keywords):
+            if 4 < len(steps) <= 12 and any(str(part).endswith("metrics.csv") for part in arguments):
+                raise PermissionError(errno.EACCES, "The file is being used by another process")
+            return method(*arguments, **keywords)
+
+        return call
+
+    for name in ("open", "replace"):
+        monkeypatch.setattr(Path, name, refusing(getattr(Path, name)))
+    at_step(range(99), steps.append)
+    status, printed = cli("train", *small_run(shapes), "train.epochs=5", "output=run")
+    assert status == 0 and printed.count("metrics.csv cannot be written") == 1
+    assert [line.split(",")[0] for line in (tmp_path / "run/metrics.csv").read_text().splitlines()[1:]] == list("12345")

@@ -4,37 +4,34 @@ import copy
 
 import pytest
 import torch
+from msgspec.structs import replace
+from torch._dynamo.utils import counters
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from tests.helpers import configured, pad_targets
-from yolofw.data.augment import Batch, render
+from tests.helpers import configured, small_spec
+from tests.training.steps import SETTINGS, batch
+from yolofw.data.augment import render
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.dataset import DataSettings, open_dataset
 from yolofw.data.loader import Request
 from yolofw.losses.settings import IMPROVED, PUBLISHED
 from yolofw.losses.yolo import YoloLoss
+from yolofw.models import specs
 from yolofw.models.network import Network
 from yolofw.runtime.ranks import Ranks
 from yolofw.training import schedule
 from yolofw.training.assembly import make_loader
-from yolofw.training.compiling import compile_step
-from yolofw.training.learner import Learner
+from yolofw.training.compiling import Passes, compiled
+from yolofw.training.learner import Learner, _prepare
 from yolofw.training.settings import StepSchedule, TrainSettings, seconds
 
-SETTINGS = TrainSettings(batch_size=2, lr=1e-3, backbone_lr=1)
 TINY = {1: "model=yolov1-tiny head=v1-conv", 2: "model=yolov2-tiny neck.filters=8", 3: "model=yolov3-tiny"}
 
 
-def make_learner(version, preset=PUBLISHED, settings=SETTINGS, device="cpu", precision=torch.float32):
+def make_learner(version, preset=PUBLISHED, settings=SETTINGS):
     torch.manual_seed(0)
     spec = configured(*TINY[version].split(), "input_size=128", classes=3)
-    return Learner(Network(spec), YoloLoss(spec, preset[version]), settings, Ranks(torch.device(device)), precision)
-
-
-def batch(side=128, objects=8):
-    corners = torch.rand(objects, 2) * side / 2
-    targets = pad_targets([(torch.cat([corners, corners + 20], dim=1), torch.zeros(objects, dtype=torch.long))] * 2)
-    return Batch(torch.rand(2, 3, side, side).contiguous(memory_format=torch.channels_last), targets)
+    return Learner(Network(spec), YoloLoss(spec, preset[version]), settings, Ranks(), torch.float32)
 
 
 @pytest.mark.parametrize("preset", [PUBLISHED, IMPROVED], ids=["published", "improved"])
@@ -70,11 +67,62 @@ def test_a_whole_update_reads_nothing_back():
 def test_the_step_compiles_whole_and_once_for_all_box_counts_and_sizes(version, preset):
     torch._dynamo.reset()
     graphs = []
-    learner, reference = make_learner(version, preset), make_learner(version, preset)
-    compile_step(learner, False, fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
+    learner, reference = (make_learner(version, preset, replace(SETTINGS, multi_scale=True)) for _ in range(2))
+    learner.compile(fullgraph=True, backend=lambda graph, _: graphs.append(graph) or graph.forward)
     for one in (batch(256, 8), batch(320, 16), batch(192, 40)):
         torch.testing.assert_close(learner.accumulate([one]), reference.accumulate([one]))
     assert len(graphs) == 2  # the network and the loss
+
+
+def test_ten_input_sizes_compile_once_under_inductor():
+    torch._dynamo.reset()
+    counters.clear()
+    spec, settings = head_after_one_block(), replace(SETTINGS, multi_scale=True)
+    learner = Learner(Network(spec), YoloLoss(spec), settings, Ranks(), torch.float32)
+    reference = copy.deepcopy(learner.network)
+    network = compiled(Passes(learner.network, learner.loss), one_size=False).network
+    for side in range(320, 609, 32):
+        images = batch(side).images
+        for model in (network, reference):
+            model(images)[0].square().mean().backward()
+    assert counters["stats"]["unique_graphs"] == 1
+    for ours, theirs in zip(learner.network.parameters(), reference.parameters(), strict=True):
+        torch.testing.assert_close(ours.grad, theirs.grad, rtol=1e-3, atol=1e-3)
+
+
+def head_after_one_block():
+    layers = (
+        specs.Conv(8, 3, 2, 1, batch_norm=True, activation="leaky"),
+        specs.Conv(8, batch_norm=False, activation="linear"),
+        specs.Yolo((0,)),
+    )
+    return specs.ModelSpec(layers, (416, 416), ("a", "b", "c"), ((30, 30),))
+
+
+def test_a_failure_to_compile_costs_only_time(logged):
+    def no_headers(_graph, _inputs):
+        raise FileNotFoundError("Python.h: No such file or directory")
+
+    torch._dynamo.reset()
+    spec, one = small_spec(3), batch(64)
+    network = Network(spec)
+    pair = [Learner(copy.deepcopy(network), YoloLoss(spec), SETTINGS, Ranks(), torch.float32) for _ in range(2)]
+    pair[0].compile(backend=no_headers)
+    for step in range(2):
+        assert torch.equal(*(learner.update([one], step, 1.0, 0) for learner in pair))
+    assert logged.text.count("Compiling failed") == 1 and not pair[0].is_compiled
+
+
+@pytest.mark.parametrize("name", ["efficientnet_b0", "mobilenetv3_small_050"])
+def test_sync_bn_keeps_a_timm_backbones_outputs(name):
+    spec = configured("backbone=timm", f"backbone.name={name}", "neck=lite", "input_size=64", classes=3)
+    network, images = Network(spec), batch(64).images
+    expected = copy.deepcopy(network).train()(images)
+    synced = _prepare(network, replace(SETTINGS, sync_bn=True), Ranks(world=2, host_group=object()))
+    norms = [module for module in synced.modules() if isinstance(module, torch.nn.modules.batchnorm._BatchNorm)]
+    assert all(isinstance(norm, torch.nn.SyncBatchNorm) for norm in norms)
+    torch.testing.assert_close(synced(images), expected, rtol=1e-3, atol=1e-3)
+    Network(spec).load_state_dict(synced.state_dict())
 
 
 @pytest.mark.parametrize("optimizer", ["muon", "adamw", "sgd"])
@@ -104,6 +152,21 @@ def test_darknets_schedule(update, factor):
     assert schedule.rate_factor(settings, update / 80_200, update) == pytest.approx(factor)
 
 
+@pytest.mark.parametrize("steps", [100, 5000, 20_000])
+def test_a_shorter_darknet_run_keeps_its_burn_in(steps):
+    settings = TrainSettings(schedule=StepSchedule(500_200, 1000, (400_000, 450_000), (0.1, 0.1)))
+    factors = [schedule.rate_factor(settings, update / steps, update) for update in range(1, steps + 1)]
+    burn_in = min(1000, steps // 10)
+    assert factors[:burn_in] == pytest.approx([(update / burn_in) ** 4 for update in range(1, burn_in + 1)])
+    assert factors[int(0.7 * steps)] == 1 and factors[int(0.85 * steps)] == pytest.approx(0.1)
+
+
+def test_a_shorter_darknet_run_keeps_its_rising_steps():
+    settings = TrainSettings(lr=5e-4, schedule=StepSchedule(40_000, 0, (200, 400, 600, 20_000), (2.5, 2, 2, 0.1)))
+    assert [schedule.rate_factor(settings, n / 60, n) for n in range(1, 8)] == [1, 2.5, 2.5, 5, 5, 10, 10]
+    assert schedule.peak_rate(settings) == pytest.approx(5e-3)
+
+
 def test_multi_scale_sizes_are_darknets():
     sizes = [schedule.random_size(SETTINGS, (416, 416), 32, 0, step, 0) for step in range(2000)]
     assert set(sizes) == {(side, side) for side in range(320, 609, 32)}
@@ -115,21 +178,3 @@ def test_multi_scale_sizes_are_darknets():
 )
 def test_durations(text, expected):
     assert seconds(text, "train.time") == expected
-
-
-@pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("precision", [torch.bfloat16, torch.float16])
-@pytest.mark.parametrize("compiled", [False, True])
-def test_on_a_gpu_the_loss_falls_without_synchronising(precision, compiled):
-    learner, (images, targets) = make_learner(3, device="cuda", precision=precision), batch()
-    if compiled:
-        compile_step(learner, one_shape=True)
-    one = Batch(images.cuda(), targets.to("cuda"))
-    outcomes = [learner.update([one], step, 1.0, 0) for step in range(5)]
-    torch.cuda.set_sync_debug_mode("error")
-    try:
-        outcomes += [learner.update([one], step, 1.0, 0) for step in range(5, 40)]
-    finally:
-        torch.cuda.set_sync_debug_mode("default")
-    assert outcomes[-1][:5].sum() < outcomes[0][:5].sum() / 2

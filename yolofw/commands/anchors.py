@@ -1,6 +1,5 @@
 """`yolofw anchors`: fit anchors to a data set."""
 
-import shlex
 from pathlib import Path
 from typing import Annotated
 
@@ -18,7 +17,7 @@ from yolofw.data.annotations import Annotations
 from yolofw.data.dataset import DataSettings, open_dataset
 from yolofw.data.resize import fitted_sizes
 from yolofw.reports.anchors import write_anchors_report
-from yolofw.runtime.terminal import log, print_table
+from yolofw.runtime.terminal import command_line, log, print_table
 from yolofw.structures import Resize, Size
 
 _PLOTTED_ANCHORS = 15  # as in the YOLOv2 paper's figure
@@ -78,4 +77,4 @@ def _print_comparison(sizes: np.ndarray, anchors: np.ndarray, settings: FitSetti
 
 def _print_next_step(folder: Path) -> None:
     log.info("Results are in %s; open report.html there.", folder)
-    log.info("To use them, add this to yolofw train: anchors.file=%s", shlex.quote(str(folder / "anchors.yaml")))
+    log.info("To use them, add this to yolofw train: anchors.file=%s", command_line(str(folder / "anchors.yaml")))

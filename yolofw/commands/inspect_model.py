@@ -8,6 +8,7 @@ from omegaconf import DictConfig
 
 from yolofw.commands.model import configured_loss, configured_spec, loaded_network
 from yolofw.commands.quiet import unlogged
+from yolofw.commands.recipe import configured_training
 from yolofw.commands.settings import read
 from yolofw.data.annotations import Annotations
 from yolofw.data.augment import Batch, render
@@ -21,7 +22,6 @@ from yolofw.reports.inspection import ModelView
 from yolofw.reports.learnability import assign_objects, describe_causes, unlearnable_shares
 from yolofw.runtime.ranks import Ranks
 from yolofw.training import assembly, defaults
-from yolofw.training.settings import TrainSettings
 
 Shares = dict[str, float]
 
@@ -93,7 +93,8 @@ def _remedy(cause: str, share: float, tried: dict[str, Shares]) -> str:
 
 def _first_batch(config: DictConfig, spec: specs.ModelSpec, train: Annotations, seed: int) -> Batch:
     """From the loader that `train` would build with the same keys."""
-    settings = defaults.complete(read(config, "train", TrainSettings), spec, len(train), 0, Ranks())
-    augment = defaults.complete_augmentation(read(config, "augment", AugmentSettings), settings, spec, train, Ranks())
+    typed = defaults.complete(configured_training(config), len(train), 0, Ranks())
+    steps = defaults.expected_steps(typed, len(train))
+    settings, augment = defaults.for_length(typed, read(config, "augment", AugmentSettings), train.ordinary(), steps)
     with closing(assembly.make_loader(spec, train, settings, augment, seed, Ranks())) as loader:
         return render(loader.load(Request(0, spec.input_size)))

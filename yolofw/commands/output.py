@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import shlex
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from omegaconf import DictConfig
 
 from yolofw.errors import InputError
 from yolofw.runtime.files import write_text
+from yolofw.runtime.terminal import command_line
 
 # Whatever a command may write at the top of its folder, finished or not.
 _RUN_FILES = (
@@ -40,7 +40,7 @@ def refuse_used_folder(folder: Path) -> None:
     for name in _RUN_FILES:
         if (folder / name).exists():
             resumable = (folder / "state.safetensors").exists()
-            way_out = f", or carry on with: yolofw train {shlex.quote(f'resume={folder}')}" if resumable else "."
+            way_out = f", or carry on with: yolofw train {command_line(f'resume={folder}')}" if resumable else "."
             raise InputError(f"{folder} already holds a run ({name}). Choose another output={way_out}")
 
 

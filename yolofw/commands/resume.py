@@ -21,8 +21,8 @@ _LAUNCH_FILE = ".launch.json"
 _LENGTH_KEYS = ("train.epochs", "train.steps", "train.time")
 _CHANGEABLE = (
     *_LENGTH_KEYS, "train.patience", "train.accumulate", "train.val_every", "train.save_every", "train.workers",
-    "train.cache_gb", "train.compile", "train.sync_bn", "train.lr", "data.root", "data.annotations",
-    "device", "precision",
+    "train.cache_gb", "train.compile", "train.cuda_graphs", "train.sync_bn", "train.lr", "data.root",
+    "data.annotations", "device", "precision",
 )  # fmt: skip
 
 

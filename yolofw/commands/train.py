@@ -1,17 +1,20 @@
 """`yolofw train`: a new run, or the rest of one."""
 
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, cast
 
 import msgspec
 import torch
 from hydra.core.hydra_config import HydraConfig
+from msgspec.structs import replace
 from omegaconf import DictConfig
 
 from yolofw.commands import resume
 from yolofw.commands.model import configured_loss, configured_spec, loaded_network
 from yolofw.commands.output import create_output, named_output, refuse_used_folder
+from yolofw.commands.recipe import adopt_files_recipe, configured_training
 from yolofw.commands.settings import plain, read
 from yolofw.commands.train_summary import announce, conclude
 from yolofw.data.annotations import Annotations
@@ -32,12 +35,13 @@ from yolofw.runtime.device import choose_precision
 from yolofw.runtime.ranks import Ranks, join_ranks
 from yolofw.runtime.terminal import log
 from yolofw.training import assembly, defaults
-from yolofw.training.compiling import compile_step
+from yolofw.training.batch_size import choose_batch_size, warn_of_tiny_parts
+from yolofw.training.defaults import Choices
 from yolofw.training.health import explaining_memory
 from yolofw.training.learner import Learner
 from yolofw.training.loop import Trainer
 from yolofw.training.record import Record, locked
-from yolofw.training.settings import TrainSettings
+from yolofw.training.rehearsal import rehearse
 from yolofw.training.state import Position, RunState, load_state
 from yolofw.training.transfer import load_backbone, transfer
 from yolofw.training.validation import Validator
@@ -74,7 +78,7 @@ class _Data(NamedTuple):
 def run(config: DictConfig) -> float:
     named = resume.named_run(config) if config.resume else None
     device = (resume.stored_config(load_state(named, with_tensors=False)[0], config) if named else config).device
-    with join_ranks(device) as ranks, ExitStack() as held:
+    with join_ranks(device, training=True) as ranks, ExitStack() as held:
 
         def hold(folder: Path) -> Path:
             ranks.from_main(lambda: held.enter_context(locked(folder)))
@@ -84,7 +88,7 @@ def run(config: DictConfig) -> float:
         if folder := named or ranks.from_main(lambda: resume.restarted_run(config, launchers)):
             trainer = _resumed_trainer(config, hold(folder), ranks)
         else:
-            trainer = _new_trainer(config, ranks)
+            trainer = new_trainer(config, ranks, HydraConfig.get().overrides.task)
             folder = hold(ranks.from_main(lambda: create_output(config)))
         if ranks.is_main:
             trainer.record = held.enter_context(Record(folder, trainer.state, trainer.learner))
@@ -94,11 +98,15 @@ def run(config: DictConfig) -> float:
         return conclude(trainer, folder)
 
 
-def _new_trainer(config: DictConfig, ranks: Ranks) -> Trainer:
+def new_trainer(config: DictConfig, ranks: Ranks, overrides: Sequence[str] = ()) -> Trainer:
+    """A new run, ready for its first step. `overrides` are the keys as the user typed them."""
     if folder := named_output(config):
         ranks.from_main(lambda: refuse_used_folder(folder))
     data = _open_data(config, ranks)
-    return _assemble(config, *_new_run(config, data, ranks), data, ranks)
+    network, pretrained = _starting_network(config, data.train)
+    choices = _completed_settings(config, network, pretrained, data, ranks)
+    state = RunState(plain(config), network.spec, data.digests, Position(), overrides=list(overrides))
+    return _assemble(config, state, network, choices, data, ranks)
 
 
 def _resumed_trainer(given: DictConfig, folder: Path, ranks: Ranks) -> Trainer:
@@ -111,15 +119,14 @@ def _resumed_trainer(given: DictConfig, folder: Path, ranks: Ranks) -> Trainer:
             f"Restore it, or start a new run from this one's model with weights={folder / 'last.safetensors'}."
         )
     state.config = plain(config)
-    trainer = _assemble(config, state, empty_network(state.spec), data, ranks)
-    trainer.learner.restore(tensors, state.scaler)
-    return trainer
+    choices = Choices(configured_training(config), read(config, "augment", AugmentSettings))
+    return _assemble(config, state, empty_network(state.spec), choices, data, ranks, tensors)
 
 
 def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
     seed = read(config, "", _Options).seed
-    for section, kind in (("train", TrainSettings), ("augment", AugmentSettings)):
-        read(config, section, kind)  # a mistyped setting should not wait for a large data set
+    configured_training(config)  # a mistyped setting should not wait for a large data set
+    read(config, "augment", AugmentSettings)
 
     def read_splits() -> _Data:
         dataset = open_dataset(read(config, "data", DataSettings), seed=seed)
@@ -133,14 +140,15 @@ def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
     return data
 
 
-def _starting_network(config: DictConfig, train: Annotations, settings: TrainSettings) -> tuple[Network, bool]:
+def _starting_network(config: DictConfig, train: Annotations) -> tuple[Network, bool]:
     """The network before the first step, and whether any of its weights were learnt before."""
     loaded, seed = loaded_network(config), read(config, "", _Options).seed
     holdout = (seed, read(config, "data", DataSettings).holdout)
-    spec = msgspec.structs.replace(configured_spec(config, train, loaded), holdout=holdout)
+    spec = replace(configured_spec(config, train, loaded), holdout=holdout)
+    adopt_files_recipe(config, spec)
     torch.manual_seed(seed)
     network = Network(spec)
-    if settings.prior_bias:
+    if configured_training(config).prior_bias:
         start_from_priors(network, make_coder(spec).grids)
     if loaded:
         transfer(loaded, network)
@@ -149,51 +157,52 @@ def _starting_network(config: DictConfig, train: Annotations, settings: TrainSet
     return network, pretrained or bool(loaded)
 
 
-def _new_run(config: DictConfig, data: _Data, ranks: Ranks) -> tuple[RunState, Network]:
-    settings = read(config, "train", TrainSettings)
-    network, pretrained = _starting_network(config, data.train, settings)
-    spec = network.spec
+def _completed_settings(config: DictConfig, network: Network, pretrained: bool, data: _Data, ranks: Ranks) -> Choices:
+    """A new run's settings, with all but those that depend on the device's speed."""
+    settings, options = configured_training(config), read(config, "", _Options)
+    if config.train.batch_size is None:
+        precision = choose_precision(options.precision, ranks.device)
+        settings = replace(settings, batch_size=choose_batch_size(settings, network, len(data.train), ranks, precision))
     if pretrained and settings.backbone_lr is None:
-        settings = msgspec.structs.replace(settings, backbone_lr=defaults.pretrained_backbone_rate(network, settings))
+        settings = replace(settings, backbone_lr=defaults.pretrained_backbone_rate(network, settings))
     if settings.freeze_backbone and not pretrained:
         log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
     augment = read(config, "augment", AugmentSettings)
     if data.dataset.scores_training_images:
         settings, augment = defaults.for_overfitting(settings, augment)
-    val_images = len(data.val) * relative_cost(read(config, "", _Options).views(spec), spec.input_size)
-    settings = defaults.complete(settings, spec, len(data.train), val_images, ranks)
-    augment = defaults.complete_augmentation(augment, settings, spec, data.train, ranks)
-    # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
-    chosen = msgspec.json.decode(msgspec.json.encode({"train": settings, "augment": augment}))
-    overrides = list(HydraConfig.get().overrides.task)
-    return RunState(plain(config) | chosen, spec, data.digests, Position(), overrides=overrides), network
+    val_images = len(data.val) * relative_cost(options.views(network.spec), network.spec.input_size)
+    return Choices(defaults.complete(settings, len(data.train), val_images, ranks), augment)
 
 
-def _assemble(config: DictConfig, state: RunState, network: Network, data: _Data, ranks: Ranks) -> Trainer:
+def _assemble(
+    config: DictConfig,
+    state: RunState,
+    network: Network,
+    choices: Choices,
+    data: _Data,
+    ranks: Ranks,
+    saved: dict[str, torch.Tensor] | None = None,
+) -> Trainer:
     for key in ("root", "annotations"):  # so that the run resumes from any folder
         if path := state.config["data"][key]:
             state.config["data"][key] = str(Path(path).absolute()) if Path(path).exists() else path
-    options = read(config, "", _Options)
-    settings = msgspec.convert(state.config["train"], TrainSettings, strict=False)
-    augment = msgspec.convert(state.config["augment"], AugmentSettings)
-    assembly.check_pairing(state.spec, settings, ranks)
-    compiled = defaults.should_compile(settings, state.spec, len(data.train), ranks)
-    settings = msgspec.structs.replace(settings, compile=compiled)
-    loader = assembly.make_loader(state.spec, data.train, settings, augment, options.seed, ranks)
-    validator = Validator(
-        assembly.validation_images(state.spec, data.val, loader),
+    options, spec, (settings, augment) = read(config, "", _Options), state.spec, choices
+    thresholds, views = (
         Thresholds(options.score_threshold, options.nms_iou, options.max_detections),
-        options.views(state.spec),
-        options.metric or data.dataset.protocol,  # type: ignore[arg-type]
-        options.scorer,
-        ranks,
-        options.precision,
+        options.views(spec),
     )
+    assembly.check_pairing(spec, settings, ranks)
+    warn_of_tiny_parts(settings, ranks)
+    loader = assembly.make_loader(spec, data.train, settings, augment, options.seed, ranks)
+    images = assembly.validation_images(spec, data.val, loader, ranks)
+    protocol = options.metric or cast(Protocol, data.dataset.protocol)
+    validator = Validator(images, thresholds, views, protocol, options.scorer, ranks, options.precision)
     with explaining_memory(settings, ranks):
         precision = choose_precision(options.precision, ranks.device)
-        learner = Learner(network, configured_loss(config, state.spec), settings, ranks, precision)
-    if compiled:
-        compile_step(learner, one_shape=not settings.multi_scale)
-    # cuDNN times its algorithms once for each shape, and a run has only a few.
-    torch.backends.cudnn.benchmark = True
-    return Trainer(state, learner, loader, validator)
+        learner = Learner(network, configured_loss(config, spec), settings, ranks, precision)
+        if saved:
+            learner.restore(saved, state.scaler)
+        estimates = rehearse(learner, loader, validator, state)
+    # Through JSON, so that the values are the plain lists and maps that a resumed run will read.
+    state.config |= msgspec.json.decode(msgspec.json.encode({"train": learner.settings, "augment": loader.settings}))
+    return Trainer(state, learner, loader, validator, estimates)

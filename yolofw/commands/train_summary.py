@@ -1,6 +1,5 @@
 """What a training run says at its start and leaves at its end."""
 
-import shlex
 from pathlib import Path
 
 from yolofw.commands.output import write_result
@@ -12,9 +11,10 @@ from yolofw.reports import board
 from yolofw.reports.training import write_training_report
 from yolofw.runtime import clock
 from yolofw.runtime.device import precision_name
-from yolofw.runtime.terminal import log
+from yolofw.runtime.terminal import command_line, log
 from yolofw.training.loop import Trainer
 from yolofw.training.record import config_text
+from yolofw.training.schedule import peak_rate
 from yolofw.training.validation import Validated
 
 
@@ -36,8 +36,8 @@ def announce(trainer: Trainer, folder: Path) -> None:
     log.info("Device: %s%s, precision %s", ranks.device, several, precision_name(trainer.learner.precision))
     limits = [f"{settings.epochs} epochs"] * bool(settings.epochs) + [f"{settings.steps} steps"] * bool(settings.steps)
     limits += [f"{settings.time_limit:g} s"] if settings.time_limit else []
-    plan = (" or ".join(limits), settings.batch_size, settings.optimizer, settings.lr, folder)
-    log.info("Training for %s, batch %d, %s at %g, into %s", *plan)
+    plan = (" or ".join(limits), settings.batch_size, settings.optimizer, peak_rate(settings), folder)
+    log.info("Training for %s, batch %d, %s at rates up to %g, into %s", *plan)
     if trainer.position.step:
         log.info("Resuming after step %d.", trainer.position.step)
 
@@ -73,7 +73,7 @@ def conclude(trainer: Trainer, folder: Path) -> float:
     )
     log.info("Took %.0f s; %.1f images/s. Report: %s", clock.elapsed(), images_per_second, folder / "report.html")
     sample = trainer.validator.images.annotations.files[0]
-    log.info("Next: %s", shlex.join(["yolofw", "predict", f"weights={path}", f"source={sample}"]))
+    log.info("Next: %s", command_line("yolofw", "predict", f"weights={path}", f"source={sample}"))
     return metrics.map
 
 

@@ -21,13 +21,16 @@ class RawBatch(NamedTuple):
     atlas: Tensor  # (rows, columns, 3) uint8: the sources one below another; the last two rows and columns are grey
     columns: Tensor  # (N, 2, W) sampling x, above and below the split
     rows: Tensor  # (N, 2, H) sampling y, left and right of the split
-    splits: Tensor | None  # (N, 2) in pixels; None without mosaic
     colours: Tensor  # (N, 3, 3) linear matrices, or (N, 3) changes in HSV
-    pairs: Tensor | None  # (M, 2) for mixup: the two rendered images that make each of M outputs
-    blend: Tensor | None  # (M,) the second one's share
     boxes: Tensor
     labels: Tensor
     valid: Tensor
+    splits: Tensor | None = None  # (N, 2) in pixels, for mosaic
+    pairs: Tensor | None = None  # (M, 2) for mixup: the two rendered images that make each of M outputs
+    blend: Tensor | None = None  # (M,) the second one's share
+    # With a `CardCache`, the atlas holds only the images that the card lacks, until `CardCache.complete`.
+    new_images: Tensor | None = None  # their numbers in the data set
+    all_images: Tensor | None = None  # the numbers of all the sources
 
     def pin(self) -> "RawBatch":
         return RawBatch._make(None if part is None else part.pin_memory() for part in self)

@@ -1,6 +1,7 @@
 """Images decoded once and kept in memory at the size that the network needs."""
 
-import threading
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -9,39 +10,48 @@ from yolofw.data.images import read_image
 from yolofw.data.resize import fitted_sizes, resize_image
 from yolofw.structures import Resize, Size
 
+_PRIVATE_ZEROS = partial(np.zeros, dtype=np.uint8)
+
 
 class ImageCache:
-    """Fills as images are asked for; those that come after the budget is spent are decoded each time.
+    """Keeps the first images that fit the budget, from when each is first asked for. The rest are decoded each time.
 
     Unless `exact`, a large JPEG is decoded at a reduced size, which is quicker and gives slightly other pixels.
+    `zeros(count)` supplies the bytes. Threads and processes may share them without a lock, since any two that
+    fill one place write the same pixels.
     """
 
     def __init__(
-        self, annotations: Annotations, input_size: Size, resize: Resize, budget_bytes: float, exact: bool = False
+        self,
+        annotations: Annotations,
+        input_size: Size,
+        resize: Resize,
+        budget_bytes: float,
+        exact: bool = False,
+        zeros: Callable[[int], np.ndarray] = _PRIVATE_ZEROS,
     ) -> None:
         self.annotations, self.exact = annotations, exact
         self.sizes = fitted_sizes(annotations.sizes, input_size, resize)
         self.boxes = annotations.boxes * np.tile(self.sizes / annotations.sizes, 2)[annotations.box_images]
-        self.bytes_left = budget_bytes
-        self._images: dict[int, np.ndarray] = {}
-        self._lock = threading.Lock()
-
-    @property
-    def bytes_for_all(self) -> int:
-        return 3 * int(self.sizes.prod(axis=1).sum())
+        ends = np.cumsum(3 * self.sizes.prod(axis=1))
+        self._offsets = [0, *ends[ends <= budget_bytes].tolist()]
+        self.spare_bytes = budget_bytes - self._offsets[-1]
+        self._pixels, self._filled = np.split(zeros(self._offsets[-1] + len(ends)), self._offsets[-1:])
 
     def __getitem__(self, index: int) -> np.ndarray:
         """(H, W, 3) uint8 RGB, not to be written to."""
-        if (image := self._images.get(index)) is not None:
-            return image
-        size = tuple(self.sizes[index].tolist())
-        file, ignore_exif = self.annotations.files[index], bool(self.annotations.ignore_exif[index])
-        image = resize_image(read_image(file, ignore_exif=ignore_exif, at_least=None if self.exact else size), size)
-        with self._lock:
-            if image.nbytes <= self.bytes_left and index not in self._images:
-                self.bytes_left -= image.nbytes
-                self._images[index] = image
-        return image
+        width, height = self.sizes[index].tolist()
+        if index + 1 >= len(self._offsets):
+            return self._decode(index, (width, height))
+        place = self._pixels[self._offsets[index] : self._offsets[index + 1]].reshape(height, width, 3)
+        if not self._filled[index]:
+            place[:] = self._decode(index, (width, height))
+            self._filled[index] = True
+        return place
 
     def __contains__(self, index: int) -> bool:
-        return index in self._images
+        return bool(self._filled[index])
+
+    def _decode(self, index: int, size: Size) -> np.ndarray:
+        file, ignore_exif = self.annotations.files[index], bool(self.annotations.ignore_exif[index])
+        return resize_image(read_image(file, ignore_exif=ignore_exif, at_least=None if self.exact else size), size)

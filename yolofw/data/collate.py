@@ -7,12 +7,14 @@ import torch
 
 from yolofw.data import geometry
 from yolofw.data.resize import CANVAS_GREY
+from yolofw.structures import Size
 
+BORDER = 2  # the grey rows and columns that end an atlas
 _TARGET_PADDING = 8
 
 
 class Sample(NamedTuple):
-    image: np.ndarray
+    image: np.ndarray | None  # None if it is on the card already
     boxes: np.ndarray
     labels: np.ndarray
 
@@ -25,18 +27,18 @@ class Objects(NamedTuple):
     labels: np.ndarray
 
 
-def make_atlas(samples: list[Sample], pin: bool) -> tuple[torch.Tensor, np.ndarray]:
-    """The images one below another, with two grey rows and columns after them, and the top of each."""
-    # Each image gets a slot of one size, so a run's atlases have few shapes and reuse their memory.
-    height, width = (max(sample.image.shape[axis] for sample in samples) for axis in (0, 1))
-    atlas = torch.empty(height * len(samples) + 2, width + 2, 3, dtype=torch.uint8, pin_memory=pin)
-    pixels, tops = atlas.numpy(), np.arange(len(samples)) * height
-    for top, (image, _, _) in zip(tops.tolist(), samples, strict=True):
+def make_atlas(images: list[np.ndarray], slot_size: Size, pin: bool) -> torch.Tensor:
+    """The images one below another, each in the top left corner of a grey slot, and then the grey border."""
+    # With slots of one size, a run's atlases have few shapes and reuse their memory.
+    width, height = slot_size
+    atlas = torch.empty(height * len(images) + BORDER, width + BORDER, 3, dtype=torch.uint8, pin_memory=pin)
+    pixels = atlas.numpy()
+    for top, image in zip(range(0, len(pixels), height), images, strict=False):
         if image.shape[:2] != (height, width):
             pixels[top : top + height] = CANVAS_GREY
         pixels[top : top + image.shape[0], : image.shape[1]] = image
-    pixels[-2:] = pixels[:, -2:] = CANVAS_GREY
-    return atlas, tops
+    pixels[-BORDER:] = pixels[:, -BORDER:] = CANVAS_GREY
+    return atlas
 
 
 def gather_objects(

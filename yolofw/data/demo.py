@@ -32,8 +32,8 @@ def demo_folder() -> Path:
     return folder
 
 
-def write_shapes(root: Path, counts: dict[str, int], seed: int = 0) -> None:
-    """Writes `counts[name]` images for each split."""
+def write_shapes(root: Path, counts: dict[str, int], seed: int = 0, zoom: int = 1) -> None:
+    """Writes `counts[name]` images for each split, `zoom` times the usual size."""
     random = np.random.default_rng(seed)
     for part in ("JPEGImages", "Annotations", "ImageSets/Main"):
         (root / part).mkdir(parents=True, exist_ok=True)
@@ -41,8 +41,9 @@ def write_shapes(root: Path, counts: dict[str, int], seed: int = 0) -> None:
         stems = [f"{split}_{number:04}" for number in range(count)]
         for stem in stems:
             image, objects = _scene(random)
+            image, objects = cv2.resize(image, None, fx=zoom, fy=zoom), [(name, box * zoom) for name, box in objects]
             (root / "JPEGImages" / f"{stem}.jpg").write_bytes(cv2.imencode(".jpg", image)[1].tobytes())
-            _annotation(f"{stem}.jpg", objects).write(root / "Annotations" / f"{stem}.xml")
+            _annotation(f"{stem}.jpg", image, objects).write(root / "Annotations" / f"{stem}.xml")
         (root / "ImageSets/Main" / f"{split}.txt").write_text("\n".join(stems) + "\n", encoding="utf-8")
 
 
@@ -73,14 +74,14 @@ def _paint(image: np.ndarray, shape: str, box: np.ndarray, random: np.random.Gen
         cv2.fillPoly(image, [points], paint, cv2.LINE_AA)
 
 
-def _annotation(file_name: str, objects: list[tuple[str, np.ndarray]]) -> ElementTree:
+def _annotation(file_name: str, image: np.ndarray, objects: list[tuple[str, np.ndarray]]) -> ElementTree:
     def add(parent: Element, **values: object) -> None:
         for tag, value in values.items():
             SubElement(parent, tag).text = str(value)
 
     root = Element("annotation")
     add(root, filename=file_name)
-    add(SubElement(root, "size"), width=_SIZE[0], height=_SIZE[1], depth=3)
+    add(SubElement(root, "size"), width=image.shape[1], height=image.shape[0], depth=3)
     for shape, box in objects:
         element = SubElement(root, "object")
         add(element, name=shape, difficult=0)

@@ -1,7 +1,7 @@
 """Training batches as a function of the seed and the step, so that threads and ranks do not change a run.
 
 Workers are threads: decoding and copying release the interpreter's lock, and the rest is done per batch.
-So there is one cache per process, no shared memory to run out of, and nothing to pickle.
+So they all read one cache, and there is nothing to pickle.
 """
 
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -15,7 +15,8 @@ from yolofw.data import colour, geometry
 from yolofw.data.augment import RawBatch
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.cache import ImageCache
-from yolofw.data.collate import Sample, gather_objects, make_atlas, pad_objects
+from yolofw.data.card_cache import CardCache
+from yolofw.data.collate import BORDER, Sample, gather_objects, make_atlas, pad_objects
 from yolofw.data.resize import CANVAS_GREY, fitted_sizes
 from yolofw.data.sampler import epoch_batches, steps_per_epoch
 from yolofw.data.transforms import Transforms
@@ -62,17 +63,23 @@ class Loader:
         one_canvas: bool = False,
         pin: bool = False,
     ) -> None:
-        self.cache, self.resize, self.settings, self.batch_size = cache, resize, settings, batch_size
+        self.cache, self.resize, self.batch_size = cache, resize, batch_size
         self.seed, self.tight_step, self.pin = seed, tight_step, pin
         self.steps_per_epoch = steps_per_epoch(len(cache.annotations), batch_size)
         aspects = cache.annotations.sizes[:, 0] / cache.annotations.sizes[:, 1]
         self._extreme_shapes = np.array([aspects.argmax(), aspects.argmin()]) if one_canvas else None
-        self._transforms = Transforms(settings.transforms, settings.min_visible or 0) if settings.transforms else None
+        self.set_augmentation(settings)
         by_shape = bool(tight_step) and not one_canvas
         self._epoch = lru_cache(2)(partial(epoch_batches, cache.sizes, batch_size, seed, by_shape=by_shape))
         self.unreadable: set[int] = set()
+        self.card: CardCache | None = None  # once it is set, batches must pass through its `complete`
         self._readers = ThreadPoolExecutor(max(workers, 1), "yolofw-read")
         self._assemblers = ThreadPoolExecutor(2, "yolofw-batch")
+
+    def set_augmentation(self, settings: AugmentSettings) -> None:
+        """Call it only while no batch is loading."""
+        self.settings = settings
+        self._transforms = Transforms(settings.transforms, settings.min_visible or 0) if settings.transforms else None
 
     def close(self) -> None:
         self._assemblers.shutdown(cancel_futures=True)
@@ -95,20 +102,30 @@ class Loader:
         draws, colours = (geometry.Draws(*(part[rendered] for part in choices.draws)), choices.colours[rendered])
         needed, sources = _distinct(draws.sources)
         samples = self._samples(request.step, needed, images[needed])
+        sizes = self.cache.sizes[images[needed]]
+        if self._transforms:
+            sizes = np.array([sample.image.shape[1::-1] for sample in samples if sample.image is not None])
+        slot_width, slot_height = self.card.slot_size if self.card else sizes.max(axis=0).tolist()
+        atlas_size = (slot_width + BORDER, slot_height * len(samples) + BORDER)
 
-        atlas, tops = make_atlas(samples, self.pin)
-        sizes = np.array([sample.image.shape[1::-1] for sample in samples])[sources]
+        sizes, tops, repeat_edges = sizes[sources], slot_height * sources, settings.geometry == "crop"
         tiles = geometry.place(draws, sizes, fitted_sizes(sizes, request.input_size, self.resize), canvas, settings)
-        atlas_size, repeat_edges = (atlas.shape[1], atlas.shape[0]), settings.geometry == "crop"
         objects = gather_objects(samples, sources, pairs, tiles, settings.min_visible or 0)
-        arrays = (
-            *geometry.sampling_lines(tiles, sizes, tops[sources], atlas_size, canvas, repeat_edges),
-            tiles.regions[:, 0, 2:].astype(np.float32) if (draws.splits < 1).any() else None,
-            colour.linear_matrices(colours) if settings.colour_space == "linear" else colours,
-            *((pairs, blend) if blend.any() else (None, None)),
-            *pad_objects(objects, choices.shuffles[rows]),
-        )
-        raw = RawBatch._make([atlas, *(None if array is None else torch.from_numpy(array) for array in arrays)])
+        arrays: dict[str, np.ndarray] = {}
+        lines = geometry.sampling_lines(tiles, sizes, tops, atlas_size, canvas, repeat_edges)
+        arrays["columns"], arrays["rows"] = lines
+        arrays["colours"] = colour.linear_matrices(colours) if settings.colour_space == "linear" else colours
+        arrays["boxes"], arrays["labels"], arrays["valid"] = pad_objects(objects, choices.shuffles[rows])
+        if (draws.splits < 1).any():
+            arrays["splits"] = tiles.regions[:, 0, 2:].astype(np.float32)
+        if blend.any():
+            arrays["pairs"], arrays["blend"] = pairs, blend
+        if self.card:
+            arrays["all_images"] = images[needed]
+            arrays["new_images"] = images[needed][[sample.image is not None for sample in samples]]
+        sent = [sample.image for sample in samples if sample.image is not None]
+        atlas = make_atlas(sent, (slot_width, slot_height), self.pin)
+        raw = RawBatch(atlas, **{name: torch.from_numpy(array) for name, array in arrays.items()})
         return raw.pin() if self.pin else raw
 
     def _choose(self, request: Request) -> _Choices:
@@ -123,21 +140,27 @@ class Loader:
 
     def _samples(self, step: int, rows: np.ndarray, images: np.ndarray) -> list[Sample]:
         sample = partial(self._sample, step)
-        if self._transforms or not all(image in self.cache for image in images.tolist()):
+        if self._transforms or not all(self._on_card(image) or image in self.cache for image in images.tolist()):
             return list(self._readers.map(sample, rows.tolist(), images.tolist()))
         return list(map(sample, rows.tolist(), images.tolist()))
 
     def _sample(self, step: int, row: int, image: int) -> Sample:
         own = self.cache.annotations.rows(image)
+        boxes, labels = self.cache.boxes[own], self.cache.annotations.labels[own]
+        if self._on_card(image):
+            return Sample(None, boxes, labels)
         try:
             pixels = self.cache[image]
         except InputError as error:  # damage within a file shows only when it is decoded
             self._note_unreadable(image, error)
-            pixels, own = np.full((*self.cache.sizes[image, ::-1], 3), CANVAS_GREY, np.uint8), slice(0)
-        sample = Sample(pixels, self.cache.boxes[own], self.cache.annotations.labels[own])
+            pixels = np.full((*self.cache.sizes[image, ::-1], 3), CANVAS_GREY, np.uint8)
+            boxes, labels = boxes[:0], labels[:0]
         if self._transforms:
-            return Sample(*self._transforms(*sample, np.random.default_rng([self.seed, 3, step, row])))
-        return sample
+            return Sample(*self._transforms(pixels, boxes, labels, np.random.default_rng([self.seed, 3, step, row])))
+        return Sample(pixels, boxes, labels)
+
+    def _on_card(self, image: int) -> bool:
+        return self.card is not None and self.card.held[image] and image not in self.unreadable
 
     def _note_unreadable(self, image: int, error: InputError) -> None:
         if image not in self.unreadable:

@@ -64,6 +64,10 @@ def read_cfg(path: Path | str, classes: Sequence[str] | None = None, resize: Res
     return spec if classes is None else with_classes(spec, classes, spec.anchors)
 
 
+def read_sections(path: Path) -> list[Section]:
+    return parse_sections(read_text(str(path), _MOST_BYTES), path)
+
+
 def read_names(path: Path) -> tuple[str, ...]:
     return tuple(name for _, name in read_lines(str(path), _MOST_BYTES))
 

@@ -31,7 +31,12 @@ def load_network(weights: FilePath, cfg: FilePath | None = None, names: FilePath
         raise InputError(f"{path} is a PyTorch pickle. yolofw reads .safetensors, .onnx and Darknet .weights.")
     if path.is_dir():
         raise InputError(f"{path} is a folder. Name a file, such as {path / 'best.safetensors'}.")
-    return _load_darknet(path, _companion(path, cfg, ".cfg"), _companion(path, names, ".names"))
+    return _load_darknet(path, cfg_of(path, cfg), _companion(path, names, ".names"))
+
+
+def cfg_of(weights: Path, given: FilePath | None) -> Path | None:
+    """The cfg that describes `weights`. A checkpoint describes itself."""
+    return None if weights.suffix.lower() == ".safetensors" else _companion(weights, given, ".cfg")
 
 
 def _companion(weights: Path, given: FilePath | None, suffix: str) -> Path | None:

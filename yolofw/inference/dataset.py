@@ -1,6 +1,6 @@
 """Detections for every image of a data set."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -44,12 +44,19 @@ def detect_dataset(
     # A library's arithmetic can depend on the batch, so ranks take whole batches and never regroup them.
     own = batches[ranks.rank :: ranks.world] if ranks else batches
     prepared = ahead(prepare, (index for batch in own for index in batch), 2 * size)
-    found: dict[int, Detections] = {}
+    usable: list[int] = []
+
+    def readable_batches() -> Iterator[list[Fitted]]:
+        for batch, images in zip(own, batched(prepared, size), strict=True):
+            usable.extend(index for index, image in zip(batch, images, strict=True) if image is not None)
+            yield [image for image in images if image is not None]
+
+    detections: list[Detections] = []
     with progress_bar("Detecting") as update:
-        for position, (batch, images) in enumerate(zip(own, batched(prepared, size), strict=True), 1):
-            usable = {index: image for index, image in zip(batch, images, strict=True) if image is not None}
-            found.update(zip(usable, detector.detect(list(usable.values())), strict=True))
+        for position, of_batch in enumerate(detector.detect_batches(readable_batches()), 1):
+            detections += of_batch
             update(position / len(own), "")
+    found = dict(zip(usable, detections, strict=True))
     parts = ranks.gather(found) if ranks else [found]
     return dict(sorted(item for part in parts for item in part.items()))
 

@@ -1,9 +1,9 @@
 """Images in, detections out: the pre- and post-processing that every runner shares."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple, Protocol, Self, overload
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, Self, overload
 
 import numpy as np
 from PIL import Image
@@ -12,7 +12,7 @@ from yolofw.data.images import read_image, to_rgb
 from yolofw.data.resize import Placement
 from yolofw.errors import InputError
 from yolofw.inference.nms import Selected, Thresholds, select_detections
-from yolofw.inference.streams import batched
+from yolofw.inference.streams import ahead, batched
 from yolofw.models.specs import ModelSpec
 from yolofw.structures import Detections, Size
 
@@ -89,15 +89,25 @@ class Detector:
         return Fitted(canvas, placement)
 
     def detect(self, batch: Sequence[Fitted]) -> list[Detections]:
-        if not batch:
-            return []
-        selected = self.select(np.stack([image.canvas for image in batch]))
-        return [self._in_source(*each, image.placement) for each, image in zip(selected, batch, strict=True)]
+        return self._finish((batch, self._start(batch)))
 
-    def select(self, canvases: np.ndarray) -> list[Selected]:
-        """Each canvas's detections, in its own pixels."""
-        outputs = self.runner(canvases, self.thresholds.score)
-        return [select_detections(boxes, scores, self.thresholds) for boxes, scores in outputs]
+    def detect_batches(self, batches: Iterable[Sequence[Fitted]]) -> Iterator[list[Detections]]:
+        """`detect` for each batch. One batch's NMS runs in a thread while the network runs on the next."""
+        return ahead(self._finish, ((batch, self._start(batch)) for batch in batches), 1)
+
+    def candidates(self, canvases: np.ndarray) -> Sequence[Any]:
+        """What the network finds on each canvas."""
+        return self.runner(canvases, self.thresholds.score)
+
+    def select(self, candidates: Any) -> Selected:
+        """The detections among one canvas's candidates, in its own pixels."""
+        return select_detections(candidates[0], candidates[1], self.thresholds)
+
+    def _start(self, batch: Sequence[Fitted]) -> Sequence[Any]:
+        return self.candidates(np.stack([image.canvas for image in batch])) if batch else []
+
+    def _finish(self, started: tuple[Sequence[Fitted], Sequence[Any]]) -> list[Detections]:
+        return [self._in_source(*self.select(found), image.placement) for image, found in zip(*started, strict=True)]
 
     def _in_source(self, boxes: np.ndarray, scores: np.ndarray, labels: np.ndarray, placement: Placement) -> Detections:
         boxes = np.clip(placement.to_source(boxes), 0, placement.source * 2).astype(np.float32)

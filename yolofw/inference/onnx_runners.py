@@ -13,8 +13,10 @@ from yolofw.formats.onnx_libraries import import_onnxruntime, import_openvino
 from yolofw.inference.detector import Runner
 from yolofw.inference.precision import heavy_layers
 from yolofw.models.specs import ModelSpec
+from yolofw.runtime.terminal import log
 
 _ERRORS_ARE_RAISED_NOT_LOGGED = 4
+_CUDA = "CUDAExecutionProvider"
 
 
 def onnxruntime_session(model: Path | bytes, device: str = "cpu") -> Any:
@@ -23,17 +25,23 @@ def onnxruntime_session(model: Path | bytes, device: str = "cpu") -> Any:
     options.log_severity_level = _ERRORS_ARE_RAISED_NOT_LOGGED
     # Named one by one: the default list includes a provider that calls a cloud service.
     providers: list[object] = ["CPUExecutionProvider"]
-    if device != "cpu":
-        number = {"auto": "0", "cuda": "0"}.get(device, device.removeprefix("cuda:"))
-        if number.isdigit() and _has_cuda(onnxruntime):
-            providers.insert(0, ("CUDAExecutionProvider", {"device_id": int(number)}))
-        elif device != "auto":
-            raise InputError(f"ONNX Runtime has no device={device} here. Use cpu, or install onnxruntime-gpu.")
-    return onnxruntime.InferenceSession(model, options, providers=providers)
+    number = {"auto": "0", "cuda": "0"}.get(device, device.removeprefix("cuda:"))
+    if offered := number.isdigit() and _has_cuda(onnxruntime):
+        onnxruntime.preload_dlls()  # finds the CUDA libraries that pip installed, as importing torch would
+        providers.insert(0, (_CUDA, {"device_id": int(number), "use_tf32": 0}))
+    elif device not in ("auto", "cpu"):
+        raise InputError(f"ONNX Runtime has no device={device} here. Use cpu, or install onnxruntime-gpu.")
+    session = onnxruntime.InferenceSession(model, options, providers=providers)
+    if offered and _CUDA not in session.get_providers():  # it falls back to the CPU by itself
+        cause = "ONNX Runtime could not start CUDA: it needs a card, and the CUDA and cuDNN that it was built for."
+        if device != "auto":
+            raise InputError(f"{cause} Install those, or use device=cpu.")
+        log.warning("%s It runs on the CPU.", cause)
+    return session
 
 
 def _has_cuda(onnxruntime: Any) -> bool:
-    return "CUDAExecutionProvider" in onnxruntime.get_available_providers()
+    return _CUDA in onnxruntime.get_available_providers()
 
 
 class OnnxRuntimeRunner:

@@ -1,11 +1,12 @@
 """Working through a long sequence with a bounded amount of it in memory."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from itertools import islice
 from typing import TypeVar
+
+from yolofw.runtime.machine import usable_cores
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -22,7 +23,7 @@ def batched(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 def ahead(function: Callable[[Item], Result], items: Iterable[Item], depth: int) -> Iterator[Result]:
     """Like `map`, while threads work on up to `depth` items beyond the one last yielded."""
     pending: deque[Future[Result]] = deque()
-    with ThreadPoolExecutor(min(os.cpu_count() or 1, _MOST_THREADS)) as pool:
+    with ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS)) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
             if len(pending) > depth:

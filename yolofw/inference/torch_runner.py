@@ -1,13 +1,18 @@
 """Running a network in PyTorch."""
 
+import math
+
 import numpy as np
 import torch
 
+from yolofw.errors import YolofwError
 from yolofw.inference.precision import heavy_layers
 from yolofw.models.coders import make_coder
 from yolofw.models.layers import Block, MaxPool
 from yolofw.models.network import Network
-from yolofw.runtime.device import autocast, choose_device, choose_precision
+from yolofw.runtime.device import autocast, choose_device, choose_precision, cudnn_settings, is_out_of_memory
+
+_PIXELS_AT_ONCE = 32 * 640 * 640
 
 
 class TorchRunner:
@@ -17,7 +22,8 @@ class TorchRunner:
         self.spec = network.spec
         self.device = device if isinstance(device, torch.device) else choose_device(device)
         self.precision = choose_precision(precision, self.device) if isinstance(precision, str) else precision
-        self.batch_size = 8 if self.device.type == "cpu" else 32
+        most = 8 if self.device.type == "cpu" else 32
+        self.batch_size = min(max(_PIXELS_AT_ONCE // math.prod(self.spec.input_size), 1), most)
         self.coder = make_coder(self.spec).to(self.device)
         self.network = network.folded().to(self.device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         for index, module in enumerate(self.network.layers if self.device.type == "cpu" else ()):
@@ -30,8 +36,21 @@ class TorchRunner:
             elif index in heavy:
                 module.forward = autocast(self.device, self.precision)(module.forward)
 
-    @torch.inference_mode()
     def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Runs a batch that does not fit the device's memory in halves."""
+        try:
+            return self._run(images, floor)
+        except (MemoryError, RuntimeError) as error:
+            if not is_out_of_memory(error):
+                raise
+        if len(images) == 1:
+            height, width = images.shape[1:3]
+            raise YolofwError(f"Out of memory on {self.device} with one {width}x{height} image. Lower input_size.")
+        return [found for half in np.array_split(images, 2) for found in self(half, floor)]
+
+    @torch.inference_mode()
+    @cudnn_settings(autotune=False)  # the timed choice varies, and with it the scores
+    def _run(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
         pixels = torch.from_numpy(images).to(self.device).permute(0, 3, 1, 2).float().div_(255)
         boxes, objectness, probabilities = self.coder.decode(self.network(pixels))
         scores = probabilities * objectness[..., None]

@@ -57,9 +57,11 @@ class _SeveralViews(Detector):
         super().__init__(plain.runner, plain.thresholds)
         self.views = views
 
-    def select(self, canvases: np.ndarray) -> list[Selected]:
-        by_view = [self._candidates(canvases, view) for view in self.views]
-        return [vote(of_image, self.thresholds) for of_image in zip(*by_view, strict=True)]
+    def candidates(self, canvases: np.ndarray) -> list[Sequence[Candidates]]:
+        return list(zip(*(self._candidates(canvases, view) for view in self.views), strict=True))
+
+    def select(self, candidates: Sequence[Candidates]) -> Selected:
+        return vote(candidates, self.thresholds)
 
     def _candidates(self, canvases: np.ndarray, view: View) -> list[Candidates]:
         """Each image's, in the pixels of its canvas."""

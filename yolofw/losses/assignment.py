@@ -31,6 +31,7 @@ class Assigner(nn.Module):
     """The cells that every version's rule starts from."""
 
     claims_per_object: int  # at most
+    several: bool  # whether an object claims more than Darknet's slot, so that claims must be ranked by quality
 
     def __init__(self, coder: Coder, settings: LossSettings) -> None:
         super().__init__()
@@ -40,7 +41,8 @@ class Assigner(nn.Module):
         """Every slot of the objects' own cells, then of their neighbours if those are in use.
 
         Returns (N, T, cells, slots of a cell over all levels): slot numbers, whether the slot exists and
-        can come near the centre, and how near (0..1) the centre is to the middle of its cell.
+        can come near the centre, and how near (0..1) the centre is to the middle of its cell, which is
+        0 where claims are not ranked.
         """
         levels, first_slot = [], 0
         centres, sizes = boxes.centres(objects).float(), boxes.sizes(objects).float()
@@ -59,7 +61,7 @@ class Assigner(nn.Module):
                 inside = (beside.amin(dim=-1) >= 0) & (beside[..., 0] < columns) & (beside[..., 1] < rows)
                 usable = torch.cat([usable, reachable & inside], dim=2)
                 cell = torch.cat([cell, torch.where(inside[..., None], beside, cell)], dim=2)
-            nearness = (1 - (position - cell - 0.5).square().sum(dim=-1) / 1.25).clamp(0, 1)
+            nearness = _nearness(position - cell) if self.several else torch.zeros_like(cell[..., 0])
             number = (cell[..., 1] * columns + cell[..., 0]).long()
             slots = first_slot + number[..., None] * count + torch.arange(count, device=centres.device)
             levels.append((slots, usable[..., None].expand_as(slots), nearness[..., None].expand_as(slots)))
@@ -73,6 +75,7 @@ class GridAssigner(Assigner):
 
     def __init__(self, coder: GridCoder, settings: LossSettings) -> None:
         super().__init__(coder, settings)
+        self.several = settings.neighbours
         self.claims_per_object = 3 if settings.neighbours else 1
 
     def forward(self, outputs: Sequence[Tensor], predicted: Tensor, targets: Targets) -> Assignment:
@@ -92,7 +95,7 @@ class GridAssigner(Assigner):
 
         per_cell = self.coder.slots_per_cell[0]
         cells = slots // per_cell
-        quality = nearness[..., 0] if self.settings.neighbours else torch.zeros_like(nearness[..., 0])
+        quality = nearness[..., 0]
         cell_owners = _settle(cells, claims, primary, quality, predicted.shape[1] // per_cell, first_wins=True)
         number = torch.arange(slots.shape[1], device=slots.device)[:, None]
         wins = claims & (take(cell_owners, cells) == number)
@@ -124,9 +127,13 @@ class AnchorAssigner(Assigner):
 
         claims = usable & targets.valid[..., None, None] & (is_best | (fit > self.settings.extra_anchor_iou))
         primary = claims & is_best & (torch.arange(slots.shape[2], device=slots.device) == 0)[:, None]
-        quality = fit * nearness if self.several else torch.zeros_like(nearness)
+        quality = fit * nearness
         slots, claims, primary, quality = (part.flatten(2) for part in (slots, claims, primary, quality))
         return Assignment(_settle(slots, claims, primary, quality, predicted.shape[1]), slots, claims, primary)
+
+
+def _nearness(offsets: Tensor) -> Tensor:
+    return (1 - (offsets - 0.5).square().sum(dim=-1) / 1.25).clamp(0, 1)
 
 
 def take(values: Tensor, indices: Tensor) -> Tensor:
@@ -145,8 +152,9 @@ def _settle(
     number = torch.arange(objects, device=places.device)[:, None]
     rank = primary * _QUALITY_STEPS + (quality * (_QUALITY_STEPS - 1)).long()
     bids = torch.where(claims, rank * objects + (objects - 1 - number if first_wins else number), -1)
-    highest = places.new_full((places.shape[0], count), -1)
-    highest = highest.scatter_reduce(1, places.flatten(1), bids.flatten(1), "amax")
+    host = "cpu" if places.device.type == "mps" else places.device  # MPS cannot scatter 64-bit maxima on most Macs
+    highest = torch.full((places.shape[0], count), -1, device=host)
+    highest = highest.scatter_reduce(1, places.flatten(1).to(host), bids.flatten(1).to(host), "amax").to(places.device)
     winner = highest % objects
     return torch.where(highest < 0, -1, objects - 1 - winner if first_wins else winner)
 

@@ -125,6 +125,15 @@ class MaxPool(nn.Module):
         return F.max_pool2d(F.pad(maps, (before, after, before, after), value=-math.inf), size, stride)
 
 
+class Upsample(nn.Upsample):
+    def forward(self, input: Tensor) -> Tensor:
+        if not input.is_cuda:
+            return super().forward(input)
+        # CUDA's autocast would repeat the values in float32, and so widen the route that follows too.
+        with torch.autocast("cuda", enabled=False):
+            return super().forward(input)
+
+
 class Reorg(nn.Module):
     """Not a space-to-depth: Darknet misreads the buffer's shape, and published weights depend on it."""
 

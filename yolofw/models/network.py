@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from yolofw.models import specs
-from yolofw.models.layers import Block, HeadLayout, MaxPool, Reorg, activate
+from yolofw.models.layers import Block, HeadLayout, MaxPool, Reorg, Upsample, activate
 from yolofw.models.shapes import Shape, infer_shapes, input_shape
 from yolofw.models.timm_backbone import TimmBackbone
 
@@ -115,7 +115,7 @@ def _module(layer: specs.Layer, previous: Shape, shape: Shape, spec: specs.Model
         case specs.Shortcut():
             return _Shortcut(layer)
         case specs.Upsample():
-            return nn.Upsample(scale_factor=layer.stride)
+            return Upsample(scale_factor=layer.stride)
         case specs.Reorg():
             return Reorg(layer.stride)
         case specs.Timm():

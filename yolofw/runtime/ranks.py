@@ -12,11 +12,13 @@ from typing import Any, TypeVar
 import torch
 import torch.distributed as dist
 
-from yolofw.errors import YolofwError
+from yolofw.errors import InputError, YolofwError
 from yolofw.runtime.device import choose_device
+from yolofw.runtime.machine import usable_cores
 
 Value = TypeVar("Value")
 _LONGEST_WAIT = timedelta(hours=3)  # one rank may download a data set while the others wait
+_LONGEST_WAIT_IN_A_STEP = timedelta(minutes=10)  # another rank may still be compiling
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,11 @@ class Ranks:
     @property
     def is_main(self) -> bool:
         return self.rank == 0
+
+    @property
+    def joined(self) -> bool:
+        """Whether there is a process group."""
+        return self.host_group is not None
 
     def gather(self, value: Value) -> list[Value]:
         """Every rank's `value`, on every rank."""
@@ -66,25 +73,44 @@ class Ranks:
 
 
 @contextmanager
-def join_ranks(device_setting: str | int = "auto") -> Iterator[Ranks]:
-    """Joins torchrun's process group, if this process is in one."""
-    world, local_rank = int(os.environ.get("WORLD_SIZE", 1)), int(os.environ.get("LOCAL_RANK", 0))
-    device = choose_device(device_setting, local_rank)
+def join_ranks(device_setting: str | int = "auto", *, training: bool = False) -> Iterator[Ranks]:
+    """Picks this process's device, and joins torchrun's process group if there are other processes."""
+    alone = int(os.environ.get("WORLD_SIZE", 1)) == 1
+    if not alone and device_setting == "auto" and torch.cuda.is_available():
+        device_setting = "cuda"  # a rank that fell back to the CPU could not work with the others
+    device = choose_device(device_setting, int(os.environ.get("LOCAL_RANK", 0)), training=training)
     if device.type == "cuda":
+        if str(device_setting)[-1].isdigit() and int(os.environ.get("LOCAL_WORLD_SIZE", 1)) > 1:
+            raise InputError(
+                f"device={device_setting} would put every rank on one card. "
+                "Use device=cuda, and pick the cards with CUDA_VISIBLE_DEVICES."
+            )
         torch.cuda.set_device(device)
-    if world == 1:
+    # PyTorch counts the machine's cores, of which a container may get only a few.
+    if "OMP_NUM_THREADS" not in os.environ and torch.get_num_threads() > usable_cores():
+        torch.set_num_threads(usable_cores())
+    if alone:
         yield Ranks(device)
         return
-    store, rank, _ = next(dist.rendezvous("env://", timeout=_LONGEST_WAIT))
-    store = dist.PrefixStore(_attempt_name(store, rank, world), store)
-    backend = "nccl" if device.type == "cuda" else "gloo"
-    dist.init_process_group(backend, store=store, rank=rank, world_size=world, timeout=_LONGEST_WAIT)
-    try:
-        host_group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT)
-        local_world = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-        yield Ranks(device, rank, world, local_rank, local_world, host_group)
-    finally:
+    with process_group(device) as ranks:
+        yield ranks
+
+
+@contextmanager
+def process_group(device: torch.device) -> Iterator[Ranks]:
+    """Joins the process group that torchrun's variables describe. Windows has no NCCL, so there it is gloo's."""
+    if dist.is_initialized():  # left by a failed job of a sweep
         dist.destroy_process_group()
+    store, rank, world = next(dist.rendezvous("env://", timeout=_LONGEST_WAIT))
+    store = dist.PrefixStore(_attempt_name(store, rank, world), store)
+    backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
+    dist.init_process_group(backend, store=store, rank=rank, world_size=world, timeout=_LONGEST_WAIT_IN_A_STEP)
+    host_group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT)
+    local_rank, local_world = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+    yield Ranks(device, rank, world, local_rank, local_world, host_group)
+    # Only after success. Closing waits for the other ranks, which may be waiting for this one in a collective;
+    # a rank that fails must exit, so that torchrun stops the rest.
+    dist.destroy_process_group()
 
 
 def _attempt_name(store: dist.Store, rank: int, world: int) -> str:

@@ -1,6 +1,8 @@
 """What the user reads while a command runs. Library code logs; only the command line shows the log."""
 
 import logging
+import shlex
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -27,6 +29,11 @@ def show_log(*, quiet: bool = False) -> None:
     log.handlers = [_ConsoleHandler()]
     log.propagate = False
     log.setLevel(logging.ERROR if quiet else logging.INFO)
+
+
+def command_line(*arguments: str) -> str:
+    """`arguments` quoted for this system's shell, for a hint that the user will paste."""
+    return subprocess.list2cmdline(arguments) if sys.platform == "win32" else shlex.join(arguments)
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:

@@ -1,13 +1,19 @@
 """The loaders that suit a model and its settings."""
 
+from functools import partial
+
+import torch
+
 from yolofw.data.annotations import Annotations
 from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.cache import ImageCache
+from yolofw.data.card_cache import CardCache
 from yolofw.data.loader import Loader
 from yolofw.errors import InputError
 from yolofw.models import specs
 from yolofw.models.shapes import size_step
 from yolofw.runtime.ranks import Ranks
+from yolofw.runtime.shared_memory import can_share, shared_zeros
 from yolofw.training import defaults, schedule
 from yolofw.training.settings import TrainSettings
 
@@ -27,9 +33,9 @@ def make_loader(
     seed: int,
     ranks: Ranks,
 ) -> Loader:
-    multiple = size_step(spec)
-    largest = schedule.largest_size(spec.input_size, multiple) if settings.multi_scale and multiple else spec.input_size
-    cache = ImageCache(train.ordinary(), largest, spec.resize, defaults.cache_bytes(settings, ranks))
+    budget = defaults.cache_bytes(settings, ranks) / (1 if can_share(ranks) else ranks.local_world)
+    largest, on_cuda = schedule.largest_size(settings, spec), ranks.device.type == "cuda"
+    cache = ImageCache(train.ordinary(), largest, spec.resize, budget, zeros=partial(shared_zeros, ranks))
     # What reorg moves where depends on the map's shape, so such a network must learn on the shape it will run on.
     tight = settings.tight_batches and not any(isinstance(layer, specs.Reorg) for layer in spec.layers)
     return Loader(
@@ -39,13 +45,28 @@ def make_loader(
         settings.batch_size,
         seed=seed,
         workers=defaults.workers(settings, ranks),
-        tight_step=multiple if tight and augment.geometry == "letterbox" else None,
-        one_canvas=bool(settings.compile),
-        pin=ranks.device.type == "cuda",
+        tight_step=size_step(spec) if tight and augment.geometry == "letterbox" else None,
+        one_canvas=on_cuda or bool(settings.compile),  # each new shape costs seconds of autotuning or compiling
+        pin=on_cuda,
     )
 
 
-def validation_images(spec: specs.ModelSpec, val: Annotations, loader: Loader) -> ImageCache:
-    """With the part of the budget that the training images leave."""
-    spare = loader.cache.bytes_left - loader.cache.bytes_for_all
-    return ImageCache(val, spec.input_size, spec.resize, spare, exact=True)
+def validation_images(spec: specs.ModelSpec, val: Annotations, loader: Loader, ranks: Ranks) -> ImageCache:
+    """The cache of the validation images, within the part of the budget that the training images leave."""
+    zeros = partial(shared_zeros, ranks)
+    return ImageCache(val, spec.input_size, spec.resize, loader.cache.spare_bytes, exact=True, zeros=zeros)
+
+
+def card_cache(loader: Loader, settings: TrainSettings, device: torch.device) -> CardCache | None:
+    """A place for all training images on a CUDA card, if they fit with ease. Call it once a step has run there.
+
+    `augment.transforms` work on the host, so with them the images must cross at every step.
+    """
+    if device.type != "cuda" or loader.settings.transforms:
+        return None
+    free, _ = torch.cuda.mem_get_info(device)
+    # A larger input size, and the first run of each shape beside the graphs, need several times one step's memory.
+    room = free / 2 - 2 * torch.cuda.max_memory_allocated(device)
+    if settings.cache_gb is not None:
+        room = min(room, settings.cache_gb * 1e9)
+    return CardCache(loader.cache.sizes, device) if CardCache.bytes_for(loader.cache.sizes) <= room else None

@@ -1,35 +1,40 @@
-"""Compiling the step, where a run is long enough to repay it."""
+"""Compiling the network and the loss, where a run is long enough to repay it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import torch
+from torch import Tensor
 
+from yolofw.losses.yolo import LossTerms
 from yolofw.structures import Targets
-from yolofw.training.learner import Learner
+
+# Without it Inductor fixes the strides of a convolution's gradient, and so compiles again for each input size.
+_ONE_GRAPH_FOR_ALL_SIZES = {"force_layout_optimization": True}
 
 
-def compile_step(learner: Learner, one_shape: bool, **options: object) -> None:
-    """The network and the loss compile apart, so that the network's graph does not depend on the box count.
+class Passes(NamedTuple):
+    """The two halves of a forward pass."""
 
-    With `one_shape`, every batch has the same size, and on CUDA the network replays as a CUDA graph.
-    """
-    # A replayed graph overwrites the gradients that accumulation, and other ranks, still need.
-    alone = learner.settings.accumulate == 1 and learner.ranks.world == 1
-    graphs = one_shape and alone and learner.ranks.device.type == "cuda"
-    mode = {"mode": "reduce-overhead"} if graphs else {}
-    network = torch.compile(learner.run_network, **mode, **options)  # type: ignore[call-overload]
-    loss = torch.compile(learner.loss, **options)  # type: ignore[call-overload]
+    network: Callable[[Tensor], list[Tensor]]
+    loss: Callable[[list[Tensor], Targets, bool], LossTerms]
 
-    def run_network(images: torch.Tensor) -> list[torch.Tensor]:
-        if graphs:
-            torch.compiler.cudagraph_mark_step_begin()
-        if not one_shape:
+
+def compiled(passes: Passes, one_size: bool, **arguments: Any) -> Passes:
+    """`passes` under `torch.compile`. They compile apart, so that the network does not depend on the box count."""
+    arguments = arguments or ({} if one_size else {"options": _ONE_GRAPH_FOR_ALL_SIZES})
+    network, loss = torch.compile(passes.network, **arguments), torch.compile(passes.loss, **arguments)
+
+    def run_network(images: Tensor) -> list[Tensor]:
+        if not one_size:
             torch._dynamo.maybe_mark_dynamic(images, (2, 3))
         return network(images)
 
-    def run_loss(outputs: list[torch.Tensor], targets: Targets, prior: bool) -> object:
+    def run_loss(outputs: list[Tensor], targets: Targets, prior: bool) -> LossTerms:
         for part in targets:
             torch._dynamo.maybe_mark_dynamic(part, 1)
-        for output in () if one_shape else outputs:
+        for output in () if one_size else outputs:
             torch._dynamo.maybe_mark_dynamic(output, (1, 2))
         return loss(outputs, targets, prior)
 
-    learner.run_network, learner.run_loss = run_network, run_loss  # type: ignore[assignment]
+    return Passes(run_network, run_loss)

@@ -4,13 +4,11 @@ docs/results.md has the measurements behind these figures.
 """
 
 import math
-import os
-import shutil
 import statistics
 from importlib.util import find_spec
+from typing import NamedTuple
 
 import numpy as np
-import psutil
 import torch
 from msgspec.structs import replace
 
@@ -19,7 +17,7 @@ from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.sampler import steps_per_epoch
 from yolofw.errors import InputError
 from yolofw.models.network import Network
-from yolofw.models.specs import ModelSpec
+from yolofw.runtime.machine import usable_cores, usable_memory
 from yolofw.runtime.ranks import Ranks
 from yolofw.runtime.terminal import log
 from yolofw.training.settings import TrainSettings
@@ -33,11 +31,16 @@ _USUAL_STEPS = 2000
 _FEWEST_EPOCHS, _MOST_EPOCHS = 50, 300
 _CACHE_SHARE_OF_MEMORY = 0.25
 _SECONDS_THAT_REPAY_COMPILING = 1200
-_CPU_PIXELS_PER_SECOND, _GPU_PIXELS_PER_SECOND = 5e6, 1e8
+_STEPS_SHARE_OF_TIME = 0.9  # validating and saving take the rest
 
 
-def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: float, ranks: Ranks) -> TrainSettings:
-    """`train` with a value for every setting that needs one."""
+class Choices(NamedTuple):
+    train: TrainSettings
+    augment: AugmentSettings
+
+
+def complete(train: TrainSettings, images: int, val_images: float, ranks: Ranks) -> TrainSettings:
+    """`train` with a value for every setting that does not depend on the device's speed."""
     batch_size = min(train.batch_size, max(images, ranks.world))
     if batch_size < train.batch_size:
         log.info("The batch size is %d, since there are only %d training images.", batch_size, images)
@@ -47,15 +50,35 @@ def complete(train: TrainSettings, spec: ModelSpec, images: int, val_images: flo
     if not (train.epochs or train.steps or train.time):
         usual = min(max(_USUAL_STEPS // per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)
         train = replace(train, steps=train.schedule.updates) if train.schedule else replace(train, epochs=usual)
+    # On a CPU, scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
+    # On a GPU its cost is the host's, so the clock decides, unless `patience` needs scores at known epochs.
+    by_epochs = ranks.device.type != "cuda" or train.patience
+    val_every = max(round(4 * val_images / images), math.ceil(10 / per_epoch)) if by_epochs else None
     return replace(
         train,
         batch_size=batch_size,
         tight_batches=train.tight_batches is not False,
-        lr=train.lr or _rate(train, expected_images(train, spec, images, ranks) / batch_size),
         backbone_lr=1.0 if train.backbone_lr is None else train.backbone_lr,
-        # Scoring an image costs about a third of training on it; this keeps validation near a tenth of the run.
-        val_every=train.val_every or max(round(4 * val_images / images), -(-10 // per_epoch)),
+        val_every=train.val_every or val_every,
     )
+
+
+def expected_steps(train: TrainSettings, images: int, step_seconds: float | None = None, spent: float = 0) -> float:
+    """The length of a completed `train`, of whose time `spent` seconds are gone. Unmeasured, a timed run is usual."""
+    limits: list[float] = [
+        (train.epochs or math.inf) * steps_per_epoch(images, train.batch_size),
+        train.steps or math.inf,
+    ]
+    if train.time_limit:
+        left = _STEPS_SHARE_OF_TIME * (train.time_limit - spent)
+        limits.append(max(left / step_seconds, 1) if step_seconds else _USUAL_STEPS)
+    return min(limits)
+
+
+def for_length(train: TrainSettings, augment: AugmentSettings, data: Annotations, steps: float) -> Choices:
+    """The settings with a rate and an augmentation that suit a run of so many `steps`, where the user gave none."""
+    rate = train.lr or _rate(train, steps)
+    return Choices(replace(train, lr=rate), complete_augmentation(augment, data, steps * train.batch_size))
 
 
 def _rate(train: TrainSettings, steps: float) -> float:
@@ -73,33 +96,20 @@ def pretrained_backbone_rate(network: Network, train: TrainSettings) -> float:
     return round(min(statistics.median(sizes), 1.0), 3)
 
 
-def expected_images(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> float:
-    """How many images the run will learn from. For a time budget it is a rough guess, which is enough here."""
-    limits = [(train.epochs or 0) * images, (train.steps or 0) * train.batch_size]
-    return min(filter(None, [*limits, (train.time_limit or 0) * _images_per_second(spec, ranks)]))
-
-
-def should_compile(train: TrainSettings, spec: ModelSpec, images: int, ranks: Ranks) -> bool:
-    """On a CPU, compiled steps are slower than eager ones."""
+def should_compile(train: TrainSettings, expected_seconds: float, ranks: Ranks) -> bool:
+    """Whether the run will last long enough to repay compiling. On a CPU, compiled steps are slower than eager ones."""
     if train.compile is not None:
         return train.compile
-    if ranks.device.type != "cuda" or not find_spec("triton") or not shutil.which(os.environ.get("CC", "gcc")):
+    if ranks.device.type != "cuda" or not find_spec("triton"):
         return False
-    seconds = expected_images(train, spec, images, ranks) / _images_per_second(spec, ranks)
-    return seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_capability(ranks.device) >= (7, 0)
+    return (
+        expected_seconds > _SECONDS_THAT_REPAY_COMPILING and torch.cuda.get_device_properties(ranks.device).major >= 7
+    )
 
 
-def _images_per_second(spec: ModelSpec, ranks: Ranks) -> float:
-    pixels = _CPU_PIXELS_PER_SECOND if ranks.device.type == "cpu" else _GPU_PIXELS_PER_SECOND
-    return ranks.world * pixels / math.prod(spec.input_size)
-
-
-def complete_augmentation(
-    augment: AugmentSettings, train: TrainSettings, spec: ModelSpec, data: Annotations, ranks: Ranks
-) -> AugmentSettings:
+def complete_augmentation(augment: AugmentSettings, data: Annotations, images_seen: float) -> AugmentSettings:
     """Strong augmentation pays only once the model has learnt enough, and often enough, to memorise images."""
     images = len(data)
-    images_seen = expected_images(train, spec, images, ranks)
     strength = min(max(min((images_seen / images - 15) / 60, (images_seen - 4000) / 16000), 0), 1)
     spread = 1.25 + 0.5 * strength
     return replace(
@@ -136,10 +146,10 @@ def for_overfitting(train: TrainSettings, augment: AugmentSettings) -> tuple[Tra
 
 
 def workers(train: TrainSettings, ranks: Ranks) -> int:
-    return min((os.cpu_count() or 1) // ranks.local_world, 16) if train.workers is None else train.workers
+    return min(usable_cores() // ranks.local_world, 16) if train.workers is None else train.workers
 
 
 def cache_bytes(train: TrainSettings, ranks: Ranks) -> float:
-    """One rank's part of the machine's budget."""
-    usual = _CACHE_SHARE_OF_MEMORY * psutil.virtual_memory().available
-    return (usual if train.cache_gb is None else train.cache_gb * 1e9) / ranks.local_world
+    """A machine's budget for decoded images. All ranks get the smallest, so that they cache the same ones."""
+    own = _CACHE_SHARE_OF_MEMORY * usable_memory() if train.cache_gb is None else train.cache_gb * 1e9
+    return min(ranks.gather(own))

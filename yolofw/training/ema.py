@@ -17,9 +17,19 @@ class MovingAverage:
         self._averaged, self._live = _floats(self.network), _floats(network)
 
     @torch.no_grad()
-    def update(self, steps_before: int) -> None:
-        rate = max(_WINDOWS_PER_RUN / (_WINDOWS_PER_RUN + steps_before), _SLOWEST_RATE)
-        torch._foreach_lerp_(self._averaged, self._live, rate)
+    def update(self, rate: Tensor) -> None:
+        """Moves the average by the share `rate` towards the live network."""
+        if rate.is_cpu:
+            torch._foreach_lerp_(self._averaged, self._live, [rate] * len(self._live))
+            return
+        # On a GPU that call would launch a kernel for each tensor, where these three launch a few in all.
+        steps = torch._foreach_sub(self._live, self._averaged)
+        torch._foreach_mul_(steps, rate)
+        torch._foreach_add_(self._averaged, steps)
+
+
+def averaging_rate(steps_before: int) -> float:
+    return max(_WINDOWS_PER_RUN / (_WINDOWS_PER_RUN + steps_before), _SLOWEST_RATE)
 
 
 def _floats(network: Network) -> list[Tensor]:

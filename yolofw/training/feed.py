@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 
 import numpy as np
 import torch
@@ -16,11 +16,10 @@ _STEPS_AHEAD_ELSEWHERE = 3
 
 
 class Feed:
-    def __init__(self, loader: Loader, ranks: Ranks, accumulate: int, request: Callable[[int], Request]) -> None:
+    def __init__(self, loader: Loader, ranks: Ranks, parts: int, request: Callable[[int], Request]) -> None:
         self.loader, self.device, self.request = loader, ranks.device, request
         own = np.array_split(np.arange(loader.batch_size), ranks.world)[ranks.rank]
-        # Every rank must run the same number of passes, and none of them on an empty part.
-        self.parts = np.array_split(own, min(accumulate, loader.batch_size // ranks.world))
+        self.parts = np.array_split(own, parts)
         self._pending: deque[Future[list[RawBatch]]] = deque()
         self._stream = torch.cuda.Stream(self.device) if self.device.type == "cuda" else None
 
@@ -28,7 +27,17 @@ class Feed:
         """Call it for consecutive steps."""
         while len(self._pending) <= _STEPS_AHEAD.get(self.device.type, _STEPS_AHEAD_ELSEWHERE):
             self._pending.append(self.loader.submit(self.request(step + len(self._pending)), self.parts))
-        return [render(self._upload(raw)) for raw in self._pending.popleft().result()]
+        return [render(self._on_device(raw)) for raw in self._pending.popleft().result()]
+
+    def discard(self) -> None:
+        """Waits for the batches that were loaded ahead, and drops them, so that the loader may be changed."""
+        wait(self._pending)
+        self._pending.clear()
+
+    def _on_device(self, raw: RawBatch) -> RawBatch:
+        if self.loader.card is None or raw.new_images is None:
+            return self._upload(raw)
+        return self.loader.card.complete(self._upload(raw), raw.new_images.numpy())
 
     def _upload(self, raw: RawBatch) -> RawBatch:
         if self._stream is None:

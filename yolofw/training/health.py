@@ -11,6 +11,7 @@ from torch import Tensor
 from yolofw.data.loader import Loader
 from yolofw.errors import YolofwError
 from yolofw.losses.yolo import TERM_NAMES
+from yolofw.runtime.device import is_out_of_memory
 from yolofw.runtime.ranks import Ranks
 from yolofw.runtime.terminal import log
 from yolofw.training.settings import TrainSettings
@@ -79,12 +80,12 @@ def explaining_memory(settings: TrainSettings, ranks: Ranks) -> Iterator[None]:
     try:
         yield
     except (MemoryError, RuntimeError) as error:
-        phrases = ("out of memory", "can't allocate memory", "not enough memory")
-        if not isinstance(error, MemoryError | torch.OutOfMemoryError) and not any(p in str(error) for p in phrases):
+        if not is_out_of_memory(error):
             raise
-        at_once = -(-settings.batch_size // (ranks.world * settings.accumulate))
+        parts = settings.parts(ranks.world)
+        at_once = math.ceil(settings.batch_size / (ranks.world * parts))
         way_out = (
-            f"Try train.batch_size={settings.batch_size} train.accumulate={2 * settings.accumulate}, which "
+            f"Try train.batch_size={settings.batch_size} train.accumulate={2 * parts}, which "
             f"learns from the same batch in smaller parts, or train.batch_size={settings.batch_size // 2}."
             if at_once > 1
             else "Try a smaller input_size or model."

@@ -1,26 +1,24 @@
 """The training loop. It counts steps; an epoch is only when it validates and logs."""
 
-import shlex
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from yolofw.data.loader import Loader, Request
 from yolofw.errors import YolofwError
 from yolofw.evaluation.diagnosis import best_f1_threshold
-from yolofw.inference.views import relative_cost
 from yolofw.models.shapes import size_step
-from yolofw.runtime.terminal import log, progress_bar
+from yolofw.runtime.device import seed_generators
+from yolofw.runtime.terminal import command_line, log, progress_bar
 from yolofw.training import schedule
 from yolofw.training.feed import Feed
 from yolofw.training.health import Monitor, explaining_memory
 from yolofw.training.interrupts import StoppedError, deferred_signals
 from yolofw.training.learner import Learner
-from yolofw.training.pace import Pace
+from yolofw.training.pace import Estimates, Pace
 from yolofw.training.record import Record
 from yolofw.training.state import RunState
 from yolofw.training.validation import Validated, Validator
@@ -34,16 +32,15 @@ class Trainer:
     learner: Learner
     loader: Loader
     validator: Validator
+    estimates: Estimates
     record: Record | None = None  # on the main rank
     best: Validated | None = field(default=None, init=False)  # if it was reached in this process
 
     def __post_init__(self) -> None:
         self.settings, self.ranks, self.position = (self.learner.settings, self.learner.ranks, self.state.position)
-        cost_per_image = relative_cost(self.validator.views, self.state.spec.input_size)
-        val_images = len(self.validator.images.annotations) * cost_per_image
-        self.pace = Pace(self.settings, self.position, self.loader.steps_per_epoch, val_images)
+        self.pace = Pace(self.settings, self.position, self.loader.steps_per_epoch, self.estimates)
         self.monitor = Monitor(self.position, self.loader, self.ranks, self.learner.scaler.is_enabled())
-        self.feed = Feed(self.loader, self.ranks, self.settings.accumulate, self._request)
+        self.feed = Feed(self.loader, self.ranks, self.settings.parts(self.ranks.world), self._request)
 
     def run(self, folder: Path) -> None:
         self.folder, position = folder, self.position
@@ -64,9 +61,11 @@ class Trainer:
                     interval = _STEPS_BETWEEN_READS.get(self.ranks.device.type, 1)
                     if epoch_ended or overdue or signal or len(self.monitor.unread) >= interval:
                         self._read_back(show)
+                if not self.monitor.unread:
+                    self.pace.note_device_idle()
                 if epoch_ended:
                     self._end_epoch()
-                if overdue or signal or self.pace.finished or (epoch_ended and self.pace.save_affordable):
+                if overdue or signal or self.pace.finished or (epoch_ended and self.pace.saving.affordable):
                     self._save()
                 if signal and not self.pace.finished:
                     raise StoppedError(f"Stopped after step {position.step}. {self._how_to_resume}", int(signal))
@@ -78,7 +77,8 @@ class Trainer:
     def _step(self) -> None:
         step = self.position.step
         # Dropout draws from the global generator; seeding it here leaves no random state to save.
-        torch.manual_seed(np.random.default_rng([self.loader.seed, 5, step, self.ranks.rank]).integers(2**62))
+        seed = np.random.default_rng([self.loader.seed, 5, step, self.ranks.rank]).integers(2**62)
+        seed_generators(self.ranks.device, int(seed))
         factor = schedule.rate_factor(self.settings, self.pace.expected_progress(step + 1), step + 1)
         images_seen = self.state.spec.seen + (step + 1) * self.settings.batch_size
         self.monitor.unread.append(self.learner.update(self.feed.batches(step), step, factor, images_seen))
@@ -99,17 +99,16 @@ class Trainer:
         position = self.position
         if self.pace.finished and position.skipped_in_a_row >= min(position.step, 2):
             raise self.monitor.failure()
-        rate = max(group["lr"] for group in self.learner.optimisers[0].param_groups)
         row = {
             "epoch": self.epoch,
             "step": position.step,
             **self.monitor.means(),
-            "lr": rate,
+            "lr": self.learner.rate,
             "map": None,
             "map50": None,
         }
         position.term_sums, position.summed_steps = [], 0
-        if self.pace.finished or (self.epoch % (self.settings.val_every or 1) == 0 and not self._in_doubt):
+        if self.pace.finished or self._validation_due():
             metrics = self._validate().metrics
             row |= {"map": metrics.map, "map50": metrics.map50}
             log.info(
@@ -120,9 +119,15 @@ class Trainer:
         position.history.append(row)
         self._write(lambda record: record.add_row(row))
 
+    def _validation_due(self) -> bool:
+        every = self.settings.val_every
+        due = self.epoch % every == 0 if every else self.pace.validating.affordable
+        (put_off,) = self.ranks.maximum(not due or self.pace.closing_soon or self._in_doubt)
+        return not put_off
+
     def _validate(self) -> Validated:
         position, patience = self.position, self.settings.patience
-        with self.pace.timing_validation():
+        with self.pace.validating.timed():
             self.learner.share_statistics()
             validated = self.validator(self.learner.result)
             score = validated.metrics.map
@@ -159,4 +164,4 @@ class Trainer:
 
     @property
     def _how_to_resume(self) -> str:
-        return f"To carry on:\n  yolofw train {shlex.quote(f'resume={self.folder}')}"
+        return f"To carry on:\n  yolofw train {command_line(f'resume={self.folder}')}"

@@ -19,10 +19,9 @@ _INPUTS_AT_FULL_RATE = 256
 
 def make_optimisers(network: Network, settings: TrainSettings, precision: torch.dtype) -> list[Optimizer]:
     """A fused AdamW or SGD; under `muon` it leaves the hidden convolutions to a second optimiser."""
-    assert settings.lr
     trained = {name: parameter for name, parameter in network.named_parameters() if parameter.requires_grad}
     if settings.optimizer == "sgd":
-        sgd = torch.optim.SGD(_groups(network, trained, settings), settings.lr, settings.momentum, fused=True)
+        sgd = torch.optim.SGD(_groups(network, trained, settings), momentum=settings.momentum, fused=True)
         return [_with_state(sgd, "momentum_buffer")]
     outputs = tuple(f"layers.{index - 1}." for index in network.spec.heads)
     hidden = {
@@ -31,12 +30,11 @@ def make_optimisers(network: Network, settings: TrainSettings, precision: torch.
         if settings.optimizer == "muon" and _mixes_channels(weight) and not name.startswith(outputs)
     }
     rest = _groups(network, {name: trained[name] for name in trained if name not in hidden}, settings)
-    adamw = torch.optim.AdamW(rest, settings.lr, (settings.momentum, _SECOND_MOMENT), fused=True)
+    adamw = torch.optim.AdamW(rest, betas=(settings.momentum, _SECOND_MOMENT), fused=True)
     optimisers = [_with_state(adamw, "exp_avg", "exp_avg_sq", "step")]
     if hidden:
         products = torch.bfloat16 if precision == torch.bfloat16 else torch.float32
-        muon = Muon(_groups(network, hidden, settings), settings.momentum, products)
-        optimisers.append(_with_state(muon, "momentum_buffer"))
+        optimisers.append(Muon(_groups(network, hidden, settings), settings.momentum, products))
     return optimisers
 
 
@@ -45,20 +43,20 @@ def _mixes_channels(weight: Tensor) -> bool:
 
 
 def _groups(network: Network, parameters: Mapping[str, Tensor], settings: TrainSettings) -> list[dict[str, Any]]:
-    """Decay applies to weights only, and each group's `base_lr` is what the schedule multiplies."""
-    assert settings.lr and settings.backbone_lr is not None
+    """Decay applies to weights only, and each group learns at its `rate_share` of the run's rate."""
+    assert settings.backbone_lr is not None
     in_backbone = set(network.backbone.parameters())
     own_layers = [layer.linear for layer in network.layers if isinstance(layer, Block)]
     dense = {layer.weight for layer in own_layers if isinstance(layer, nn.Linear)}
     members = defaultdict(list)
     for name, parameter in parameters.items():
-        rate = settings.lr * (settings.backbone_lr if parameter in in_backbone else 1)
+        share = settings.backbone_lr if parameter in in_backbone else 1
         if parameter in dense and settings.optimizer != "sgd":
             # Adam moves every weight by about the rate, so a layer's outputs move in proportion to its inputs.
-            rate *= min(_INPUTS_AT_FULL_RATE / parameter.shape[1], 1)
+            share *= min(_INPUTS_AT_FULL_RATE / parameter.shape[1], 1)
         decays = parameter.dim() > 1 and not name.endswith("bias")
-        members[rate, settings.weight_decay * decays].append(parameter)
-    return [{"params": group, "base_lr": rate, "weight_decay": decay} for (rate, decay), group in members.items()]
+        members[share, settings.weight_decay * decays].append(parameter)
+    return [{"params": group, "rate_share": share, "weight_decay": decay} for (share, decay), group in members.items()]
 
 
 def _with_state(optimiser: Optimizer, *names: str) -> Optimizer:

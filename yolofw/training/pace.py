@@ -1,15 +1,20 @@
-"""How far along a run is, by steps or by the clock, and when saving is due."""
+"""How far along a run is, by steps or by the clock, and when saving and validating are due."""
 
-import time
+import math
+import statistics
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from yolofw.runtime import clock
 from yolofw.training.settings import TrainSettings, seconds
 from yolofw.training.state import Position
 
 _CLOSING_SECONDS = 2.0  # the report, and leaving Python
-_SAVING_SHARE = 0.1
+_MARGIN = 1.2  # on the estimate of the closing work
+_VALIDATING_SHARE, _SAVING_SHARE = 0.1, 0.02  # of the time
+_FEWEST_TIMINGS, _MOST_TIMINGS = 8, 50
 
 
 def total_steps(settings: TrainSettings, steps_per_epoch: int) -> int | None:
@@ -17,43 +22,71 @@ def total_steps(settings: TrainSettings, steps_per_epoch: int) -> int | None:
     return min(filter(None, [settings.steps, (settings.epochs or 0) * steps_per_epoch]), default=None)
 
 
+class Estimates(NamedTuple):
+    """Seconds, as measured before the run. A run on which they have no bearing leaves them at 0."""
+
+    step: float = 0.0
+    validation: float = 0.0
+
+
+class Chore:
+    """Work between steps, which is affordable once it would take only its `share` of the time."""
+
+    def __init__(self, share: float, estimate: float = 0.0) -> None:
+        self.seconds, self._share, self._ended_at = estimate, share, clock.elapsed()
+
+    @property
+    def seconds_since(self) -> float:
+        return clock.elapsed() - self._ended_at
+
+    @property
+    def affordable(self) -> bool:
+        return self.seconds <= self._share * self.seconds_since
+
+    @contextmanager
+    def timed(self) -> Iterator[None]:
+        started = clock.elapsed()
+        yield
+        self._ended_at = clock.elapsed()
+        self.seconds = self._ended_at - started
+
+
 class Pace:
-    def __init__(self, settings: TrainSettings, position: Position, steps_per_epoch: int, val_images: float) -> None:
+    """Under a time budget, each step takes an equal share of the schedule that is left.
+
+    The share follows from how many usual steps still fit. So a stall, such as compiling, makes the rest of the
+    schedule a little steeper, and neither skips a part of it nor ends the run.
+    """
+
+    def __init__(self, settings: TrainSettings, position: Position, steps_per_epoch: int, estimates: Estimates) -> None:
         self.position, self.time_limit = position, settings.time_limit
         self.total_steps = total_steps(settings, steps_per_epoch)
         self._save_every = seconds(settings.save_every, "train.save_every")
-        self._val_batches = val_images / settings.batch_size
-        self._validation_seconds: float | None = None
-        self._save_seconds, self._saved_at = 0.0, time.monotonic()
-        if position.step and not position.progress:  # its length has been changed
-            position.progress = self._by_limits(position.step, position.seconds)
+        self.step_seconds, self._timings = estimates.step, deque([estimates.step], _MOST_TIMINGS)
+        self._queued_steps, self._queued_seconds = 0, 0.0
+        # A budget that even one validation would overrun cannot be kept; the run should still learn something.
+        self.validating = Chore(_VALIDATING_SHARE, min(estimates.validation, (self.time_limit or math.inf) / 2))
+        self.saving = Chore(_SAVING_SHARE)
         if not position.step:
             position.seconds = position.first_step_at = clock.elapsed()
         # The time that resuming takes is not charged, so the schedule goes on from where it was.
         self._clock_offset = position.seconds - clock.elapsed()
+        if position.step and not position.progress:  # its length has been changed
+            spent = position.seconds - position.first_step_at
+            by_time = spent / (spent + max(self._seconds_for_steps(), 1e-9)) if self.time_limit else 0
+            position.progress = min(max(self._by_steps(position.step), by_time), 1)
 
     @property
     def finished(self) -> bool:
         return self.position.progress >= 1 or self.position.stopped_early
 
     def progress_at(self, step: int) -> float:
-        """Now that `step` steps are done, by whichever limit is nearer."""
-        return self._by_limits(step, clock.elapsed() + self._clock_offset)
-
-    def _by_steps(self, step: int) -> float:
-        return step / self.total_steps if self.total_steps else 0
-
-    def _by_limits(self, step: int, now: float) -> float:
-        position = self.position
-        by_steps = self._by_steps(step)
+        """The progress now that one more step, the `step`th, has been launched, by whichever limit is nearer."""
         if not self.time_limit:
-            return by_steps
-        step_seconds = position.training_seconds / max(step - 1, 1)
-        validation = self._validation_seconds or self._val_batches * step_seconds / 2
-        reserve = 1.2 * (validation + self._save_seconds + step_seconds) + _CLOSING_SECONDS
-        available = max(self.time_limit - reserve - position.first_step_at, 1e-9)
-        by_time = (now - position.first_step_at) / available
-        return min(max(by_steps, by_time, position.progress), 1)
+            return self._by_steps(step)
+        before, steps_to_come = self.position.progress, self._seconds_for_steps() // max(self.step_seconds, 1e-6)
+        by_time = before + (1 - before) / (steps_to_come + 1) if steps_to_come > 0 else 1
+        return min(max(self._by_steps(step), by_time), 1)
 
     def expected_progress(self, step: int) -> float:
         """For this step or one a little ahead, from what all ranks agree on."""
@@ -62,29 +95,41 @@ class Pace:
 
     @property
     def save_overdue(self) -> bool:
-        return time.monotonic() - self._saved_at > self._save_every
+        return self.saving.seconds_since > self._save_every
 
     @property
-    def save_affordable(self) -> bool:
-        """False only where epochs are so short that saving after each would take over the run."""
-        return self._save_seconds < _SAVING_SHARE * (time.monotonic() - self._saved_at)
+    def closing_soon(self) -> bool:
+        """Whether one more validation would crowd out the end of a timed schedule."""
+        return bool(self.time_limit) and self._seconds_for_steps() < 3 * self.validating.seconds
 
     @contextmanager
     def timing_step(self) -> Iterator[None]:
-        started = time.monotonic()
+        started = clock.elapsed()
+        self._queued_steps += 1
         yield
-        self.position.training_seconds += time.monotonic() - started
+        duration = clock.elapsed() - started
+        self.position.training_seconds += duration
+        self._queued_seconds += duration
 
-    @contextmanager
-    def timing_validation(self) -> Iterator[None]:
-        started = time.monotonic()
-        yield
-        self._validation_seconds = time.monotonic() - started
+    def note_device_idle(self) -> None:
+        """Call it after waiting for the device: only then is it known how long the steps since the last wait took."""
+        self._timings.append(self._queued_seconds / self._queued_steps)
+        self._queued_steps, self._queued_seconds = 0, 0.0
+        few = len(self._timings) < _FEWEST_TIMINGS  # too few to outvote the stalls of a start
+        self.step_seconds = min(self._timings) if few else statistics.median_low(self._timings)
 
     @contextmanager
     def timing_save(self) -> Iterator[None]:
-        started = time.monotonic()
         self.position.seconds = clock.elapsed() + self._clock_offset
-        yield
-        self._saved_at = time.monotonic()
-        self._save_seconds = self._saved_at - started
+        with self.saving.timed():
+            yield
+
+    def _by_steps(self, step: int) -> float:
+        return step / self.total_steps if self.total_steps else 0
+
+    def _seconds_for_steps(self) -> float:
+        """What is left of the budget after the closing work, and after the steps that a GPU has yet to finish."""
+        assert self.time_limit
+        backlog = max((self._queued_steps - 1) * self.step_seconds - self._queued_seconds, 0)
+        closing = _MARGIN * (self.validating.seconds + self.saving.seconds + self.step_seconds) + _CLOSING_SECONDS
+        return self.time_limit - (clock.elapsed() + self._clock_offset) - backlog - closing

@@ -3,9 +3,9 @@
 import csv
 import io
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Self
+from typing import Self, TextIO
 
 import yaml
 from filelock import FileLock, Timeout
@@ -16,10 +16,12 @@ from yolofw.errors import InputError
 from yolofw.formats.checkpoint import save_checkpoint
 from yolofw.losses.yolo import TERM_NAMES
 from yolofw.runtime.files import write_text
+from yolofw.runtime.terminal import log
 from yolofw.training.learner import Learner
 from yolofw.training.state import Row, RunState, save_state
 
 COLUMNS = ("epoch", "step", *TERM_NAMES, "loss", "lr", "map", "map50")
+_SECONDS_BETWEEN_FLUSHES = 2
 _BOARD_TAGS = {name: f"loss/{name}" for name in TERM_NAMES} | {
     "loss": "loss/total", "lr": "schedule/lr", "map": "val/map", "map50": "val/map50",
 }  # fmt: skip
@@ -43,14 +45,20 @@ def config_text(state: RunState) -> str:
     return yaml.safe_dump(state.config, sort_keys=False, allow_unicode=True)
 
 
+def _table_writer(file: TextIO) -> "csv.DictWriter[str]":
+    return csv.DictWriter(file, COLUMNS, lineterminator="\n")
+
+
 class Record:
     def __init__(self, folder: Path, state: RunState, learner: Learner) -> None:
         self.folder, self.state, self.learner = folder, state, learner
         self.score_threshold: float | None = None
         # Events past the saved state are about to happen again; rewriting the history drops them.
         for stale in folder.glob("events.out.tfevents.*"):
-            stale.unlink()
-        self.board = SummaryWriter(str(folder))
+            with suppress(PermissionError):  # on Windows, while TensorBoard reads it
+                stale.unlink()
+        self.board = SummaryWriter(str(folder), flush_secs=_SECONDS_BETWEEN_FLUSHES)
+        self._table_is_behind = False
         for row in state.position.history:
             self._plot(row)
 
@@ -61,16 +69,33 @@ class Record:
         self.board.close()
 
     def add_row(self, row: Row) -> None:
+        """Appends, and does not wait for the disk: on a GPU an epoch may last some hundredths of a second."""
         self._plot(row)
-        self.board.flush()
-        self.write_table()
+        if self._table_is_behind:
+            self.write_table()
+            return
+        with self._unless_table_is_open(), (self.folder / "metrics.csv").open("a", newline="") as file:
+            _table_writer(file).writerow(row)
 
     def write_table(self) -> None:
         text = io.StringIO()
-        writer = csv.DictWriter(text, COLUMNS, lineterminator="\n")
+        writer = _table_writer(text)
         writer.writeheader()
         writer.writerows(self.state.position.history)
-        write_text(self.folder / "metrics.csv", text.getvalue())
+        with self._unless_table_is_open():
+            write_text(self.folder / "metrics.csv", text.getvalue())
+
+    @contextmanager
+    def _unless_table_is_open(self) -> Iterator[None]:
+        """Windows lets nobody write a file that a spreadsheet has open. That is no reason to stop a run."""
+        try:
+            yield
+        except PermissionError:
+            if not self._table_is_behind:
+                log.warning("metrics.csv cannot be written. If it is open elsewhere, close it, and it will catch up.")
+            self._table_is_behind = True
+        else:
+            self._table_is_behind = False
 
     def save_model(self, name: str) -> None:
         seen = self.state.spec.seen + self.state.position.step * self.learner.settings.batch_size

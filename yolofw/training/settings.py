@@ -28,6 +28,12 @@ class StepSchedule(Struct, frozen=True, forbid_unknown_fields=True):
         if len(self.milestones) != len(self.scales):
             raise InputError("milestones and scales must have the same length")
 
+    @property
+    def opening(self) -> int:
+        """The updates in which the rate still rises."""
+        rises = [start for start, scale in zip(self.milestones, self.scales, strict=True) if scale > 1]
+        return max([self.burn_in, *rises])
+
 
 class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     """None is worked out by `defaults.complete`, or switches the feature off."""
@@ -37,7 +43,8 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     time: Positive | str | None = None
     patience: Count | None = None
     batch_size: Count = 16
-    accumulate: Count = 1
+    accumulate: Count | None = None
+    mini_batch: Count | None = None  # the images that run at once, where `accumulate` is None
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     lr: Positive | None = None
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
@@ -59,6 +66,7 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     cache_gb: NonNegative | None = None
     sync_bn: bool = False
     compile: bool | None = None
+    cuda_graphs: bool | None = None
 
     def __post_init__(self) -> None:
         seconds(self.save_every, "train.save_every")
@@ -68,6 +76,11 @@ class TrainSettings(Struct, frozen=True, forbid_unknown_fields=True):
     @property
     def time_limit(self) -> float | None:
         return None if self.time is None else seconds(self.time, "train.time")
+
+    def parts(self, world: int) -> int:
+        """The passes in which each of `world` ranks runs its share of a batch. None of them is empty."""
+        own = self.batch_size // world
+        return max(min(self.accumulate or own // (self.mini_batch or own), own), 1)
 
 
 def seconds(duration: float | str, key: str) -> float:
