@@ -54,5 +54,4 @@ hydra: # the commands choose and guard their own folders
     dir: .
   output_subdir: null
   sweep:
-    dir: runs/${now:%Y-%m-%d_%H-%M-%S}_sweep
     subdir: ${hydra.job.num}

@@ -1,16 +1,20 @@
 """The `yolofw` program: picks the command, and turns reported failures into a message and a status."""
 
+import io
 import sys
 from collections.abc import Sequence
 
 from yolofw.commands.help import COMMANDS, command_help, overview
 from yolofw.errors import InputError, YolofwError, suggest
 from yolofw.runtime import clock
+from yolofw.runtime.interrupts import StoppedError, stopping_on_signals
 from yolofw.runtime.threads import share_cores_politely
 
 
 def main() -> None:
     share_cores_politely()
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a class's name may have letters that the console's encoding lacks
+        sys.stdout.reconfigure(errors="backslashreplace")
     sys.exit(run(sys.argv[1:]))
 
 
@@ -18,10 +22,14 @@ def run(arguments: Sequence[str]) -> int:
     """Runs `yolofw ARGUMENTS` and returns its exit status."""
     clock.restart()
     try:
-        _dispatch(list(arguments))
-    except YolofwError as error:
+        with stopping_on_signals():
+            _dispatch(list(arguments))
+    except (YolofwError, StoppedError) as error:
         print(f"yolofw: {error}", file=sys.stderr)
         return error.exit_status
+    except MemoryError:
+        print("yolofw: Out of memory. Lower input_size, or use smaller images.", file=sys.stderr)
+        return 1
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         return 141
     except OSError as error:

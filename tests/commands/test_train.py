@@ -1,8 +1,8 @@
 import csv
-import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -11,7 +11,10 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from tests.helpers import result_of, small_run
+from yolofw.data.dataset import DataSettings, open_dataset
 from yolofw.data.demo import write_shapes
+from yolofw.evaluation.coco_results import read_coco_results
+from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.formats.checkpoint import load_checkpoint
 from yolofw.models.outputs import output_layers, row_numbers
 
@@ -57,6 +60,10 @@ def test_a_run_scored_on_several_views_agrees_with_eval(cli, shapes):
     for name, keys in (("voted", views), ("plain", [])):
         assert cli("eval", "weights=run/best.safetensors", f"data.root={shapes}", *keys, f"output={name}")[0] == 0
     assert result_of("run")["metrics"] == result_of("voted")["metrics"] != result_of("plain")["metrics"]
+
+    val = open_dataset(DataSettings(root=str(shapes))).val()
+    on_one_view = best_f1_threshold(val, read_coco_results(Path("plain/coco_results.json"), val))
+    assert load_checkpoint("run/best.safetensors").spec.score_threshold == pytest.approx(on_one_view, rel=1e-3)
 
 
 def test_a_run_leaves_its_files_and_eval_agrees(cli, tmp_path, shapes):
@@ -116,6 +123,13 @@ def test_variations_train(cli, tmp_path, shapes, overrides):
         ("model=yolov3-tiny loss=v1", "loss=v1 does not fit"),
         ("model=yolov3 head=v2 loss=v2", "reads one map"),
         ("input_size=400", "multiple of the network's stride, 32"),
+        ("input_size=32 train.batch_size=1", "Batch norm needs more than one value"),
+        ("neck=lite neck.widths=[]", "neck.widths needs a width"),
+        ("model=yolov3 neck.widths=[]", "neck.widths needs a width"),
+        ("augment.transforms=[{name:OneOf,transforms:Blur}]", "OneOf needs a list"),
+        ("augment.transforms=[{name:OneOf,transforms:[Blur]}]", "OneOf needs a list"),
+        ("augment.transforms=[{name:OneOf,transforms:[]}]", "OneOf needs a list"),
+        ("augment.transforms=[{name:OneOf}]", "OneOf"),
         ("input_size=0", "input_size=0"),
         ("model=yolov2 anchors=published anchors.k=9", "5 published anchors"),
         ("anchors.k=1", "at least 2"),
@@ -153,12 +167,6 @@ def test_folder_names_are_taken_as_typed(cli, tmp_path, shapes, name):
     assert yaml.safe_load((tmp_path / f"{name} run/config.yaml").read_bytes())["data"]["root"] == str(tmp_path / name)
     assert cli("train", f"resume={name} run", "train.steps=2")[0] == 0
     assert result_of(f"{name} run")["steps"] == 2
-
-
-def test_runs_are_not_put_inside_the_data_set(cli, tmp_path, shapes):
-    os.chdir(shutil.copytree(shapes, tmp_path / "data"))
-    assert cli("train", *small_run("."), "train.steps=1")[0] == 0
-    assert (tmp_path / "runs").is_dir() and not (tmp_path / "data/runs").exists()
 
 
 def test_fine_tuning_keeps_the_rows_of_shared_classes(cli, tmp_path, shapes):
@@ -237,13 +245,6 @@ def test_help_needs_neither_torch_nor_hydra():
     assert (
         "yolov3-tiny" in subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout
     )
-
-
-def test_eval_scores_the_images_that_training_held_out(cli, tmp_path):
-    write_shapes(tmp_path / "data", {"train": 20})
-    assert cli("train", *small_run("data"), "train.steps=1", "seed=7", "data.holdout=0.25", "output=run")[0] == 0
-    status, printed = cli("eval", "weights=run/best.safetensors", "data.root=data")
-    assert status == 0 and "data.holdout=0.25, seed=7" in printed
 
 
 def test_two_thousand_boxes_in_one_image_train(cli, tmp_path, shapes):

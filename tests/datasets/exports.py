@@ -38,8 +38,8 @@ def write(path, text):
     return path
 
 
-def opened(root, *, seed=0, need_images=True, **settings):
-    return open_dataset(DataSettings(root=root and str(root), **settings), seed=seed, need_images=need_images)
+def opened(root, *, need_images=True, **settings):
+    return open_dataset(DataSettings(root=root and str(root), **settings), need_images=need_images)
 
 
 def assert_holds(table, photos):

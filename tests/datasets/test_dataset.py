@@ -12,8 +12,8 @@ from tests.datasets.exports import PHOTOS, SPLITS, Photo, assert_holds, opened, 
 from yolofw.data import frames
 from yolofw.data.dataset import DataSettings
 from yolofw.data.fingerprint import fingerprint
+from yolofw.data.holdout import held_out
 from yolofw.data.images import read_image
-from yolofw.data.splits import held_out
 from yolofw.errors import InputError
 
 UNDIVIDED = [exports.voc_siblings, exports.coco_label_studio, exports.yolo_label_studio]
@@ -36,12 +36,12 @@ def test_the_hold_out_depends_on_the_seed_and_not_on_the_format(tmp_path, logged
         assert (len(data.train()), len(names(data.train()) | names(data.val()))) == (9, 12)
         assert len(data.evaluation_split()) == 12
         held.append(names(data.val()))
-    assert held[0] == held[1] == held[2] != names(opened(data.root, seed=1, holdout=0.25).val())
+    assert held[0] == held[1] == held[2] != names(opened(data.root, split_seed=1, holdout=0.25).val())
     assert "3 of 12 images in all are held out" in logged.text
 
 
 def test_augmented_copies_are_held_out_together():
-    held = held_out([f"{photo}_jpg.rf.{copy}.jpg" for photo in range(10) for copy in "abc"], 0.2, 0)
+    held = held_out([f"{photo}_jpg.rf.{copy}" for photo in range(10) for copy in "abc"], 0.2, 0)
     assert sorted(held.reshape(10, 3).sum(axis=1)) == [0] * 8 + [3] * 2
 
 

@@ -1,12 +1,14 @@
+import dataclasses
 import json
 import tarfile
 
 import numpy as np
 import pytest
 from hypothesis import given
+from pycocotools.cocoeval import COCOeval
 
 from tests.evaluation.builders import found, scenes, truth
-from yolofw.evaluation import matching
+from yolofw.evaluation import coco, matching
 from yolofw.evaluation.score import explain_zero, score
 from yolofw.evaluation.table import DetectionTable
 from yolofw.evaluation.voc import voc_average_precision
@@ -134,3 +136,38 @@ def test_published_examples(reference_data, example, iou, area, eleven_points):
     for eleven, expected in [(False, area), (True, eleven_points)]:
         by_label = voc_average_precision(annotations, found(guesses), eleven_points=eleven, iou_threshold=iou)
         assert np.mean(list(by_label.values())) == pytest.approx(expected, abs=5e-7)
+
+
+@given(scenes())
+def test_the_twelve_figures_are_those_that_pycocotools_prints(scene):
+    annotations, table = scene
+    evaluators = []
+    with pytest.MonkeyPatch.context() as patch:
+        accumulate = COCOeval.accumulate
+        patch.setattr(COCOeval, "accumulate", lambda self: (evaluators.append(self), accumulate(self)))
+        coco._run_pycocotools(*coco._renumbered(annotations, table, np.arange(len(annotations.classes))), [1, 10, 100])
+        patch.setattr(coco, "_CLASSES_AT_ONCE", 2)
+        ours = [-1 if value is None else value for value in score(*scene).statistics.values()]
+    evaluators[0].summarize()
+    assert ours == pytest.approx(list(evaluators[0].stats), abs=1e-12)
+
+
+@pytest.mark.parametrize("scorer", ["hotcoco", "pycocotools"])
+def test_the_cap_follows_the_data_except_on_coco_itself(scorer):
+    boxes = [(0, 0, x, y, x + 8, y + 8) for x in range(0, 160, 10) for y in range(0, 160, 10)]
+    annotations, table = truth(boxes), found([(*box, 0.5 + row / 1000) for row, box in enumerate(boxes)])
+    metrics = score(annotations, table, "coco", scorer)
+    assert (metrics.map, metrics.statistics["AR100"], metrics.max_detections) == pytest.approx((1, 1, 512))
+    official = dataclasses.replace(annotations, classes=tuple(map(str, range(80))), category_ids=coco._COCO_IDS)
+    metrics = score(official, table, "coco", scorer, max_detections=1000)
+    assert (metrics.map, metrics.max_detections) == pytest.approx((40 / 101, 100))
+
+
+def test_classes_that_are_not_in_use_cost_nothing(monkeypatch):
+    names, asked, run = tuple(map(str, range(100_000))), [], coco._run_hotcoco
+    monkeypatch.setattr(
+        coco, "_run_hotcoco", lambda catalogue, *rest: asked.extend(catalogue["categories"]) or run(catalogue, *rest)
+    )
+    annotations = dataclasses.replace(truth([(0, 1, *A)]), classes=names, category_ids=tuple(range(len(names))))
+    assert score(annotations, found([(0, 1, *A, 0.5), (0, 99_999, *A, 0.9)])).per_class == pytest.approx({"1": 1})
+    assert len(asked) == 1

@@ -80,7 +80,7 @@ def test_renamed_pickle_is_refused_and_not_run(saved, writer):
 @pytest.mark.parametrize(
     ("kind", "version", "message"),
     [
-        ("model", 2, "newer yolofw"),
+        ("model", 3, "newer yolofw"),
         ("run state", 1, "is a yolofw run state"),
         ("model", 1, "damaged description"),
     ],

@@ -94,6 +94,37 @@ def test_a_wrong_graph_is_not_written(tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_nor_is_one_whose_scores_are_all_small(tmp_path, monkeypatch):
+    """So are a trained model's on noise."""
+    right, wrong = toy("v2_reorg"), toy("v2_reorg")
+    for network, bias in ((right, -11), (wrong, -10)):
+        network.state_dict()["layers.14.linear.bias"][4 :: 5 + len(right.spec.classes)] = bias
+    monkeypatch.setattr(onnx_export, "onnx_bytes", lambda _, **options: onnx_bytes(wrong, **options))
+    with pytest.raises(YolofwError, match="scores differ"):
+        export_onnx(right, tmp_path / "a.onnx")
+
+
+@pytest.mark.parametrize("built_in", [(0.25, 1.0, 300), (0.25, 0.5, 300), (0.1, 0.45, 300), (0.25, 0.45, 20)])
+def test_nor_one_with_another_nms(tmp_path, monkeypatch, built_in):
+    network = toy("v2_reorg")
+    network.state_dict()["layers.14.linear.bias"][4 :: 5 + len(network.spec.classes)] = -15
+    export_onnx(network, tmp_path / "right.onnx", Thresholds(0.25, 0.45, 300))
+    monkeypatch.setattr(
+        onnx_export, "onnx_bytes", lambda net, **options: onnx_bytes(net, **options | {"nms": built_in})
+    )
+    with pytest.raises(YolofwError, match="NMS keeps other boxes"):
+        export_onnx(network, tmp_path / "a.onnx", Thresholds(0.25, 0.45, 300))
+
+
+def test_every_runner_takes_several_scales(exported):
+    found = [
+        yolofw.load(exported, runner=runner, precision="fp32", test_scales=[1, 1.5], max_detections=5)(picture())
+        for runner in RUNNERS
+    ]
+    assert len(found[0]) == 5
+    assert_same_detections(*found)
+
+
 @pytest.mark.parametrize(("length", "message"), [(5000, "cut short"), (0, "not written by yolofw")])
 def test_damaged_file(exported, tmp_path, length, message):
     (tmp_path / "a.onnx").write_bytes(exported.read_bytes()[:length])

@@ -9,18 +9,19 @@ import subprocess
 import sys
 import time
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from tests.helpers import result_of, same_weights, small_run
+from tests.helpers import PLUGIN, result_of, same_weights, small_run
 from yolofw.formats import container
 from yolofw.formats.checkpoint import load_checkpoint
 from yolofw.runtime import clock
-from yolofw.training import state
+from yolofw.runtime.output import locked
+from yolofw.training import defaults, state
 from yolofw.training.learner import Learner
-from yolofw.training.record import locked
 
 KILLS = int(os.environ.get("YOLOFW_TEST_KILLS", 3))
 BUSY = [
@@ -88,7 +89,7 @@ def test_killed_at_random_moments_it_ends_as_an_unbroken_run(tmp_path, shapes):
     assert not list(folder.glob(".*.partial"))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_saves_and_a_moved_folder_resumes(cli, tmp_path, shapes, at_step, number):
     dense_head_with_dropout = [
         "head=v1",
@@ -191,14 +192,6 @@ def test_a_score_of_zero_is_explained(cli, shapes):
     assert status == 0 and "mAP is 0" in printed and "nothing was detected" in printed
 
 
-def test_the_first_released_formats_still_open(cli, tmp_path, request):
-    folder = shutil.copytree(request.config.rootpath / "tests/data/format-1", tmp_path / "old")
-    assert load_checkpoint(folder / "run/last.safetensors").spec.classes == ("circle", "square", "triangle")
-    status, printed = cli("train", "resume=old/run", "data.root=old/shapes")
-    assert status == 0 and "Resuming after step 3" in printed, printed
-    assert result_of(folder / "run")["steps"] == 6
-
-
 def test_a_newer_state_is_refused(cli, tmp_path):
     container.write_container(tmp_path / state.STATE_FILE, state._KIND, state._VERSION + 1, {}, {})
     status, printed = cli("train", "resume=.")
@@ -223,3 +216,63 @@ def test_a_table_that_a_spreadsheet_holds_open_catches_up(cli, tmp_path, shapes,
     status, printed = cli("train", *small_run(shapes), "train.epochs=5", "output=run")
     assert status == 0 and printed.count("metrics.csv cannot be written") == 1
     assert [line.split(",")[0] for line in (tmp_path / "run/metrics.csv").read_text().splitlines()[1:]] == list("12345")
+
+
+def test_an_extended_run_that_is_stopped_keeps_no_result_of_the_old_one(cli, tmp_path, shapes, at_step):
+    assert cli("train", *small_run(shapes), "train.epochs=12", "output=run")[0] == 0
+    threshold = load_checkpoint("run/last.safetensors").spec.score_threshold
+    at_step({49}, lambda _: signal.raise_signal(signal.SIGTERM))
+    assert cli("train", "resume=run", "train.epochs=20")[0] == 143
+    assert not (tmp_path / "run/result.json").exists() and not (tmp_path / "run/report.html").exists()
+    assert load_checkpoint("run/last.safetensors").spec.score_threshold == threshold is not None
+
+
+def test_a_full_disk_before_the_first_save_leaves_the_folder_free(cli, shapes, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "fsync", mock.Mock(side_effect=OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))))
+        status, printed = cli("train", *small_run(shapes), "train.steps=1", "output=run")
+    assert status == 1 and "start again" in printed and "resume=" not in printed
+    assert cli("train", *small_run(shapes), "train.steps=1", "output=run")[0] == 0
+
+
+def test_a_state_whose_tensors_were_zeroed_is_refused(cli, tmp_path, shapes):
+    assert cli("train", *small_run(shapes), "train.steps=2", "output=run")[0] == 0
+    model, file = (tmp_path / "run/last.safetensors").read_bytes(), tmp_path / "run/state.safetensors"
+    file.write_bytes(file.read_bytes()[:-5000] + bytes(5000))
+    status, printed = cli("train", "resume=run", "train.steps=4")
+    assert status == 2 and "checksum" in printed and (tmp_path / "run/last.safetensors").read_bytes() == model
+
+
+def test_a_state_file_imports_only_what_the_users_configs_name(cli, tmp_path, shapes, monkeypatch):
+    assert cli("train", *small_run(shapes), "loss=focal", "train.steps=1", "output=run")[0] == 0
+    assert cli("train", "resume=run", "train.steps=2", "--config-dir", PLUGIN)[0] == 0
+    (tmp_path / "planted.py").write_text("open('imported', 'w')")
+    monkeypatch.syspath_prepend(tmp_path)
+    saved, tensors = state.load_state(tmp_path / "run")
+    saved.config["loss"]["_target_"] = "planted.Loss"
+    state.save_state(tmp_path / "run", saved, tensors)
+    status, printed = cli("train", "resume=run", "--config-dir", PLUGIN)
+    assert status == 2 and "none of your configs names" in printed and not (tmp_path / "imported").exists()
+
+
+@pytest.mark.parametrize(("key", "steps"), [("train.lr=null", 2), ("train.steps=null", 8)])
+def test_a_setting_that_is_cleared_is_chosen_anew(cli, shapes, monkeypatch, key, steps):
+    monkeypatch.setattr(defaults, "_MOST_EPOCHS", 2)
+    assert cli("train", *small_run(shapes), "train.steps=2", "output=run")[0] == 0
+    status, printed = cli("train", "resume=run", key)
+    assert status == 0 and result_of("run")["steps"] == steps, printed
+
+
+@pytest.mark.parametrize(("gone", "status"), [(1, 0), (10, 2)])
+def test_validation_images_that_vanish_are_counted_and_many_stop_the_run(cli, tmp_path, shapes, at_step, gone, status):
+    files = sorted(shutil.copytree(shapes, tmp_path / "data").glob("JPEGImages/val_*"))[:gone]
+    at_step({5}, lambda _: [file.unlink() for file in files])
+    outcome, printed = cli(
+        "train", *small_run("data"), "train.epochs=2", "train.val_every=1", "train.cache_gb=0", "output=run"
+    )
+    assert outcome == status, printed
+    assert (
+        "10 of 10 images to score can no longer be read" in printed
+        if status
+        else result_of("run")["damaged_images"] == 1
+    )

@@ -10,7 +10,7 @@ from omegaconf import DictConfig
 from yolofw.anchors.file import write_anchors
 from yolofw.anchors.fit import Distance, fit_anchors, mean_iou_by_k
 from yolofw.anchors.overlap import RECALL_IOU, anchor_quality
-from yolofw.commands.output import create_output, write_result
+from yolofw.commands.output import output_folder, write_result
 from yolofw.commands.quiet import unlogged
 from yolofw.commands.settings import configured_input, read
 from yolofw.data.annotations import Annotations
@@ -44,7 +44,7 @@ def box_sizes(annotations: Annotations, input_size: Size, resize: Resize) -> np.
 def run(config: DictConfig) -> float:
     settings, seed = read(config, "anchors", FitSettings), read(config, "", SeedSettings).seed
     input_size, resize = configured_input(config)
-    dataset = open_dataset(read(config, "data", DataSettings), seed=seed, need_images=False)
+    dataset = open_dataset(read(config, "data", DataSettings), need_images=False)
     log.info("Data: %s", dataset.description)
     sizes = box_sizes(dataset.train(), input_size, resize)
     fitted = fit_anchors(sizes, settings.k, distance=settings.distance, refine=settings.refine, seed=seed)
@@ -53,11 +53,12 @@ def run(config: DictConfig) -> float:
     log.info("%s: %s", subject, "  ".join(f"{width:g}x{height:g}" for width, height in anchors))
     _print_comparison(sizes, anchors, settings, seed)
 
-    folder, quality = create_output(config), anchor_quality(sizes, anchors)
-    write_anchors(folder / "anchors.yaml", anchors, input_size, resize)
-    facts = {"boxes": len(sizes), "input_size": input_size, "resize": resize}
-    write_result(folder, {"anchors": anchors.tolist(), **quality._asdict(), **facts})
-    write_anchors_report(folder, subject, sizes, anchors, mean_iou_by_k(sizes, _PLOTTED_ANCHORS, seed))
+    quality = anchor_quality(sizes, anchors)
+    with output_folder(config) as folder:
+        write_anchors(folder / "anchors.yaml", anchors, input_size, resize)
+        facts = {"boxes": len(sizes), "input_size": input_size, "resize": resize}
+        write_result(folder, {"anchors": anchors.tolist(), **quality._asdict(), **facts})
+        write_anchors_report(folder, subject, sizes, anchors, mean_iou_by_k(sizes, _PLOTTED_ANCHORS, seed))
     _print_next_step(folder)
     return quality.mean_iou
 

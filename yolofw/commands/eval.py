@@ -1,26 +1,37 @@
 """`yolofw eval`: score a model, or a file of detections."""
 
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
-from typing import cast
+from typing import Annotated, cast
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Meta, Struct
 from omegaconf import DictConfig
 
-from yolofw.commands.output import create_output, write_result
+from yolofw.commands.output import output_folder, write_result
 from yolofw.commands.settings import read
 from yolofw.data.annotations import Annotations
 from yolofw.data.classes import match_classes
-from yolofw.data.dataset import DataSettings, open_dataset
+from yolofw.data.dataset import Dataset, DataSettings, open_dataset
 from yolofw.errors import InputError
-from yolofw.evaluation.coco import Scorer
+from yolofw.evaluation.coco import Scorer, usual_cap
 from yolofw.evaluation.coco_results import read_coco_results, write_coco_results
 from yolofw.evaluation.score import Metrics, Protocol, explain_zero, score
 from yolofw.evaluation.table import DetectionTable
 from yolofw.evaluation.voc import object_counts
 from yolofw.evaluation.voc_results import read_voc_results, write_voc_results
+from yolofw.provenance import Provenance
 from yolofw.reports.evaluation import write_evaluation_report
 from yolofw.runtime.terminal import log, print_table
+
+_SUBMITTING_COCO = (
+    "To submit them to COCO's evaluation server, rename the file to detections_test-dev2017_NAME_results.json, "
+    "zip it and upload that."
+)
+_SUBMITTING_VOC = (
+    "To submit them to PASCAL VOC's evaluation server, put the files in results/VOC2012/Main/, "
+    "pack that as a .tar.gz and upload it."
+)
 
 
 class EvalSettings(Struct, frozen=True):
@@ -28,7 +39,7 @@ class EvalSettings(Struct, frozen=True):
     detections: str | None
     metric: Protocol | None
     scorer: Scorer
-    seed: int
+    max_detections: Annotated[int, Meta(ge=1)] | None
     device: str | int
 
 
@@ -56,11 +67,11 @@ def print_metrics(annotations: Annotations, table: DetectionTable, metrics: Metr
         log.warning(explain_zero(annotations, table))
 
 
-def _score_file(config: DictConfig, settings: EvalSettings) -> float:
-    path = Path(str(settings.detections))
-    annotations, protocol = _open_split(config, settings)
-    table = (read_voc_results if path.is_dir() else read_coco_results)(path, annotations)
-    return _finish(config, settings, create_output(config), annotations, table, protocol)
+def _score_file(config: DictConfig, settings: EvalSettings) -> float | None:
+    path, dataset = Path(str(settings.detections)), _open_data(config, settings, Provenance())
+    table = (read_voc_results if path.is_dir() else read_coco_results)(path, dataset.evaluation_split())
+    with output_folder(config) as folder:
+        return _finish(config, settings, folder, dataset, table, dataset.losses())
 
 
 def _score_model(config: DictConfig, settings: EvalSettings) -> float | None:
@@ -69,46 +80,78 @@ def _score_model(config: DictConfig, settings: EvalSettings) -> float | None:
     from yolofw.inference.dataset import detect_dataset
     from yolofw.runtime.ranks import join_ranks
 
-    with join_ranks(settings.device) as ranks:
-        detector = open_detector(config, ranks.device if ranks.world > 1 else None)
-        annotations, protocol = _open_split(config, settings, detector.spec.holdout)
-        label_map = match_classes(detector.spec.classes, detector.spec.category_ids, annotations)
-        folder = ranks.from_main(lambda: create_output(config))
-        log.info("Model: %s at %dx%d, %s", settings.weights, *detector.spec.input_size, detector.spec.resize)
-        table = DetectionTable.from_images(detect_dataset(detector, annotations, ranks), label_map)
-    return _finish(config, settings, folder, annotations, table, protocol) if ranks.is_main else None
+    with ExitStack() as held:
+        with join_ranks(settings.device) as ranks:
+            detector = open_detector(config, ranks.device if ranks.world > 1 else None)
+            dataset = _open_data(config, settings, detector.spec.known_images)
+            annotations = dataset.evaluation_split()
+            cap = settings.max_detections or usual_cap(annotations)
+            detector.thresholds = replace(detector.thresholds, max_detections=cap)
+            label_map = match_classes(detector.spec.classes, detector.spec.category_ids, annotations)
+            folder = ranks.from_main(lambda: held.enter_context(output_folder(config)))
+            log.info("Model: %s at %dx%d, %s", settings.weights, *detector.spec.input_size, detector.spec.resize)
+            found = detect_dataset(detector, annotations, ranks)
+        if not ranks.is_main:
+            return None
+        if trained := dataset.trained_images_evaluated():
+            log.warning(
+                "The model was trained on %d of these images, so its score says little about new ones.", trained
+            )
+        facts = {"max_detections": cap, "trained_images_scored": trained}
+        facts |= dataset.losses(int(annotations.readable.sum()) - len(found))
+        return _finish(config, settings, folder, dataset, DetectionTable.from_images(found, label_map), facts)
 
 
-def _open_split(
-    config: DictConfig, settings: EvalSettings, holdout: tuple[int, float] | None = None
-) -> tuple[Annotations, Protocol]:
-    data, seed = read(config, "data", DataSettings), settings.seed
-    if holdout:  # any other hold-out than the model's own holds images that it has trained on
-        seed, data = holdout[0], replace(data, holdout=holdout[1])
-    dataset = open_dataset(data, seed=seed, need_images=not settings.detections)
+def _open_data(config: DictConfig, settings: EvalSettings, model: Provenance) -> Dataset:
+    dataset = open_dataset(read(config, "data", DataSettings), need_images=not settings.detections, model=model)
     log.info("Data: %s", dataset.description)
-    return dataset.evaluation_split(), settings.metric or cast(Protocol, dataset.protocol)
+    return dataset
 
 
 def _finish(
     config: DictConfig,
     settings: EvalSettings,
     folder: Path,
-    annotations: Annotations,
+    dataset: Dataset,
     table: DetectionTable,
-    protocol: Protocol,
-) -> float:
-    metrics = score(annotations, table, protocol, settings.scorer)
+    facts: dict[str, int],
+) -> float | None:
+    annotations = dataset.evaluation_split()
+    protocol = settings.metric or cast(Protocol, dataset.protocol)
+    results = _write_detections(config, settings, folder, annotations, table, protocol)
+    facts = {"images": len(annotations), "detections": len(table)} | facts
+    if not len(annotations.labels):
+        write_result(folder, {"metrics": None} | facts)
+        log.info(
+            "These %d images have no labels, so there is no score. The detections are in %s.", len(annotations), results
+        )
+        log.info(_SUBMITTING_COCO if protocol == "coco" else _SUBMITTING_VOC)
+        return None
+    metrics = score(annotations, table, protocol, settings.scorer, settings.max_detections)
     print_metrics(annotations, table, metrics)
-    write_result(folder, {"metrics": metrics.as_dict(), "images": len(annotations), "detections": len(table)})
-    # Detections that came in the protocol's own format are not copied.
-    given = Path(settings.detections) if settings.detections else None
-    if protocol == "coco" and not (given and given.is_file()):
-        write_coco_results(folder / "coco_results.json", annotations, table)
-    elif protocol != "coco" and not (given and given.is_dir()):
-        split = config.data.val if isinstance(config.data.val, str) else "val"
-        write_voc_results(folder / "voc_results", split.rpartition("/")[2], annotations, table)
-    subject = f"{given or settings.weights} on {config.data.annotations or config.data.root or 'the demo data'}"
+    write_result(folder, {"metrics": metrics.as_dict()} | facts)
+    scored = settings.detections or settings.weights
+    subject = f"{scored} on {config.data.annotations or config.data.root or 'the demo data'}"
     write_evaluation_report(folder, subject, annotations, table, metrics)
     log.info("Results are in %s; open report.html there.", folder)
     return metrics.map
+
+
+def _write_detections(
+    config: DictConfig,
+    settings: EvalSettings,
+    folder: Path,
+    annotations: Annotations,
+    table: DetectionTable,
+    protocol: Protocol,
+) -> Path:
+    """Returns where they are in the protocol's own format. Those that came in it are not copied."""
+    given = Path(settings.detections) if settings.detections else None
+    if given and given.is_file() == (protocol == "coco"):
+        return given
+    if protocol == "coco":
+        write_coco_results(path := folder / "coco_results.json", annotations, table)
+    else:
+        split = config.data.val if isinstance(config.data.val, str) else "val"
+        write_voc_results(path := folder / "voc_results", split.rpartition("/")[2], annotations, table)
+    return path

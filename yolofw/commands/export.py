@@ -1,12 +1,11 @@
 """yolofw export: a model in another format."""
 
-from pathlib import Path
 from typing import Literal
 
 from omegaconf import DictConfig
 
 from yolofw.commands.detector import ModelFile
-from yolofw.commands.output import create_output, write_result
+from yolofw.commands.output import output_folder, write_result
 from yolofw.commands.settings import read
 from yolofw.errors import InputError
 from yolofw.formats.checkpoint import save_checkpoint
@@ -35,22 +34,14 @@ def run(config: DictConfig) -> None:
     if settings.format == "darknet":
         check_expressible(spec)
 
-    folder = create_output(config)
-    files = _new_files(folder, settings.path.stem, _SUFFIXES[settings.format])
-    if settings.format == "onnx":
-        export_onnx(network, files[0], nms if settings.nms else None)
-        log.info("The ONNX model agrees with PyTorch.")
-    elif settings.format == "darknet":
-        export_darknet(network, files[0])
-    else:
-        save_checkpoint(files[0], spec, network.state_dict())
-    write_result(folder, {"files": [str(file) for file in files]})
+    with output_folder(config) as folder:
+        files = [folder / f"{settings.path.stem}{suffix}" for suffix in _SUFFIXES[settings.format]]
+        if settings.format == "onnx":
+            export_onnx(network, files[0], nms if settings.nms else None)
+            log.info("The ONNX model agrees with PyTorch on test inputs.")
+        elif settings.format == "darknet":
+            export_darknet(network, files[0])
+        else:
+            save_checkpoint(files[0], spec, network.state_dict())
+        write_result(folder, {"files": [str(file) for file in files]})
     log.info("Wrote %s", ", ".join(map(str, files)))
-
-
-def _new_files(folder: Path, stem: str, suffixes: list[str]) -> list[Path]:
-    files = [folder / f"{stem}{suffix}" for suffix in suffixes]
-    for file in files:
-        if file.exists():
-            raise InputError(f"{file} already exists. Choose another output=.")
-    return files

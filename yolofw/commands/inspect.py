@@ -7,7 +7,7 @@ from omegaconf import DictConfig
 
 from yolofw.commands.anchors import SeedSettings
 from yolofw.commands.inspect_model import view_through_model
-from yolofw.commands.output import create_output, write_result
+from yolofw.commands.output import output_folder, write_result
 from yolofw.commands.quiet import unlogged
 from yolofw.commands.settings import read
 from yolofw.data.annotations import Annotations
@@ -24,10 +24,10 @@ _COUNTS = ("images", "boxes", "difficult", "crowd", "background")
 
 def run(config: DictConfig) -> None:
     settings, seed = read(config, "data", DataSettings), read(config, "", SeedSettings).seed
-    dataset, tables = _read_splits(settings, seed, need_images=True)
+    dataset, tables = _read_splits(settings, need_images=True)
     if not any(any(table.files) for table in tables.values()):
         log.warning("No images were found, so this is about the annotations alone.")
-        dataset, tables = _read_splits(settings, seed, need_images=False)
+        dataset, tables = _read_splits(settings, need_images=False)
     log.info("Data: %s", dataset.description)
     splits = {name: split_facts(table) for name, table in tables.items()}
     _print_splits(splits)
@@ -40,16 +40,16 @@ def run(config: DictConfig) -> None:
         for cause, share, remedy in view.obstacles:
             log.info("%8s %s%s", share, cause, remedy and f": {remedy}")
 
-    folder = create_output(config)
     result = {"classes": dataset.classes, "format": dataset.format, "splits": splits, "model": view and view.facts}
-    write_result(folder, result | {"problems": msgspec.to_builtins(list(dataset.problems))})
-    write_inspection_report(folder, dataset.description, splits, dataset.problems, view)
+    with output_folder(config) as folder:
+        write_result(folder, result | {"problems": msgspec.to_builtins(list(dataset.problems))})
+        write_inspection_report(folder, dataset.description, splits, dataset.problems, view)
     log.info("Results and pictures are in %s; open report.html there.", folder)
 
 
-def _read_splits(settings: DataSettings, seed: int, need_images: bool) -> tuple[Dataset, dict[str, Annotations]]:
+def _read_splits(settings: DataSettings, need_images: bool) -> tuple[Dataset, dict[str, Annotations]]:
     with unlogged():  # the problems are listed together, later
-        dataset = open_dataset(settings, seed=seed, need_images=need_images)
+        dataset = open_dataset(settings, need_images=need_images)
         tables = {name: dataset.split(name) for name in dataset.split_names}
         dataset.problems.report(_listed_twice(tables))
     return dataset, tables

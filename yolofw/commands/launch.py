@@ -7,7 +7,6 @@ import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import hydra
@@ -18,18 +17,27 @@ from yaml import YAMLError
 
 from yolofw.commands import overrides
 from yolofw.commands.help import CONFIG_FOLDER, choices
-from yolofw.commands.output import refuse_used_folder
+from yolofw.commands.output import sweep_folder
 from yolofw.errors import InputError, suggest
 from yolofw.runtime import clock
 from yolofw.runtime.allocator import keep_freed_memory
 from yolofw.runtime.terminal import show_log
 
+_SHOWING_FLAGS = ("--cfg", "-c", "--info", "-i")
 _SECTIONS = {"model", "backbone", "neck", "head", "anchors", "loss", "data", "train", "augment"}
 
 
 def launch(command: str, arguments: list[str]) -> None:
-    if overrides.is_sweep(arguments) and (folder := overrides.typed_values(arguments).get("output")):
-        refuse_used_folder(Path(folder))
+    typed = overrides.typed_values(arguments)
+    only_shows = any(argument.startswith(_SHOWING_FLAGS) for argument in arguments)
+    if not overrides.is_sweep(arguments) or only_shows or "hydra.sweep.dir" in typed:
+        _run_hydra(command, arguments)
+        return
+    with sweep_folder(typed) as folder:
+        _run_hydra(command, [*arguments, f"hydra.sweep.dir={overrides.quote(str(folder))}"])
+
+
+def _run_hydra(command: str, arguments: list[str]) -> None:
     failures: list[Exception] = []
 
     def run_alone(config: DictConfig) -> None:

@@ -89,7 +89,6 @@ def loss_settings(config: DictConfig, spec: ModelSpec) -> LossSettings:
 
 def configured_loss(config: DictConfig, spec: ModelSpec) -> YoloLoss:
     kind = locate(config.loss._target_, "loss")
-    # A resumed run takes this name from a file, so it must not be able to call just anything.
     if not (isinstance(kind, type) and issubclass(kind, YoloLoss)):
         raise InputError(f"loss._target_={config.loss._target_} is not a subclass of YoloLoss.")
     return kind(spec, loss_settings(config, spec))

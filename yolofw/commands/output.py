@@ -1,24 +1,22 @@
 """The folder that a command writes into."""
 
-import itertools
 import json
-from datetime import datetime
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.types import RunMode
-from omegaconf import DictConfig
+from omegaconf import DictConfig, OmegaConf
 
-from yolofw.errors import InputError
+from yolofw.data.settings import user_path
 from yolofw.runtime.files import write_text
-from yolofw.runtime.terminal import command_line
+from yolofw.runtime.output import claimed, runs_folder
 
-# Whatever a command may write at the top of its folder, finished or not.
-_RUN_FILES = (
-    "result.json", "state.safetensors", "best.safetensors", "last.safetensors", "config.yaml", "metrics.csv",
-    "report.html", "detections.json", "anchors.yaml", "multirun.yaml",
-)  # fmt: skip
+_INPUT_KEYS = ("data.root", "data.annotations", "source")
 
 
 def named_output(config: DictConfig) -> Path | None:
@@ -28,46 +26,33 @@ def named_output(config: DictConfig) -> Path | None:
     return Path(str(config.output)) if config.output else None
 
 
-def runs_folder(config: DictConfig) -> Path:
-    """`runs/` here; or, from inside the data set, beside it."""
-    root = Path(str(config.data.root)).resolve() if config.data.root else None
-    return root.parent / "runs" if root and Path.cwd().is_relative_to(root) else Path("runs")
+def configured_runs_folder(config: DictConfig) -> Path:
+    return _runs_folder([(key, OmegaConf.select(config, key)) for key in _INPUT_KEYS])
 
 
-def refuse_used_folder(folder: Path) -> None:
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"output={folder} is a file; name a folder.")
-    for name in _RUN_FILES:
-        if (folder / name).exists():
-            resumable = (folder / "state.safetensors").exists()
-            way_out = f", or carry on with: yolofw train {command_line(f'resume={folder}')}" if resumable else "."
-            raise InputError(f"{folder} already holds a run ({name}). Choose another output={way_out}")
+def output_folder(config: DictConfig) -> AbstractContextManager[Path]:
+    """Makes and holds the command's folder. Enter it once the input is known to be good."""
+    return claimed(named_output(config), configured_runs_folder(config), config.command)
 
 
-def create_output(config: DictConfig) -> Path:
-    """Makes the command's folder. Call it once the input is known to be good."""
-    try:
-        if folder := named_output(config):
-            refuse_used_folder(folder)
-            folder.mkdir(parents=True, exist_ok=True)
-            return folder
-        return _create_dated(runs_folder(config), config.command)
-    except OSError as error:
-        raise InputError(f"Cannot make the output folder: {error}. Choose another with output=DIR.") from None
-
-
-def _create_dated(parent: Path, command: str) -> Path:
-    parent.mkdir(exist_ok=True)
-    stem = f"{datetime.now():%Y-%m-%d_%H-%M-%S}_{command}"
-    for number in itertools.count(1):
-        folder = parent / (stem if number == 1 else f"{stem}_{number}")
-        try:
-            folder.mkdir()
-            break
-        except FileExistsError:
-            continue
-    return folder
+@contextmanager
+def sweep_folder(typed: Mapping[str, str]) -> Iterator[Path]:
+    """Makes and holds the folder in which Hydra will number a sweep's jobs."""
+    if os.environ.get("RANK", "0") != "0":  # Hydra writes on every rank, and only the first rank's files count
+        with tempfile.TemporaryDirectory() as scratch:
+            yield Path(scratch)
+        return
+    named = typed.get("output", "null").strip("'\"")
+    values = [(key, part.strip("'\"")) for key in _INPUT_KEYS for part in typed.get(key, "").split(",")]
+    with claimed(None if named == "null" else user_path(named), _runs_folder(values), "sweep") as folder:
+        yield folder
 
 
 def write_result(folder: Path, result: dict[str, Any]) -> None:
     write_text(folder / "result.json", json.dumps(result, indent=2, ensure_ascii=False) + "\n")
+
+
+def _runs_folder(values: list[tuple[str, Any]]) -> Path:
+    paths = [(key, user_path(str(value)) or Path()) for key, value in values if value]
+    # A file as the root, such as data.yaml, stands for its folder.
+    return runs_folder([path.parent if key == "data.root" and path.is_file() else path for key, path in paths])

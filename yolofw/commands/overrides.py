@@ -30,8 +30,6 @@ def prepare(command: str, arguments: list[str]) -> list[str]:
     loads_network = any(typed.get(key, "null") != "null" for key in ("weights", "cfg"))
     if command in ("train", "inspect") and loads_network and not _NETWORK_KEYS & set(typed):
         prepared.insert(0, "model=from-file")
-    if sweep and "output" in typed:
-        prepared.append(f"hydra.sweep.dir={quote(typed['output'])}")
     return prepared + flags
 
 

@@ -8,7 +8,7 @@ from msgspec import Meta, Struct
 from omegaconf import DictConfig
 
 from yolofw.commands.detector import open_detector
-from yolofw.commands.output import create_output, write_result
+from yolofw.commands.output import output_folder, write_result
 from yolofw.commands.settings import read
 from yolofw.errors import InputError
 from yolofw.inference.frames import Prediction, detect_frames
@@ -42,17 +42,16 @@ def run(config: DictConfig) -> None:
 
     frames = islice(read_frames(sources, report), settings.max_frames)
     predictions = detect_frames(detector, frames, report)
-    first = list(islice(predictions, 1))
-    if not first:
+    if not (first := list(islice(predictions, 1))):
         raise InputError(f"Nothing in source={settings.source} can be read.")
 
-    folder = create_output(config)
-    if settings.labels:
-        write_text(folder / "classes.txt", "".join(f"{name}\n" for name in detector.spec.classes))
-    with PredictionWriter(folder, sources, annotate=settings.annotate, labels=settings.labels) as writer:
-        images = _follow(writer.write(chain(first, predictions)), sources)
-    counts = {"images": images, "detections": writer.boxes, "score_threshold": detector.thresholds.score}
-    write_result(folder, counts | {"seconds": clock.elapsed(), "unreadable": sorted(unreadable)})
+    with output_folder(config) as folder:
+        if settings.labels:
+            write_text(folder / "classes.txt", "".join(f"{name}\n" for name in detector.spec.classes))
+        with PredictionWriter(folder, sources, annotate=settings.annotate, labels=settings.labels) as writer:
+            images = _follow(writer.write(chain(first, predictions)), sources)
+        counts = {"images": images, "detections": writer.boxes, "score_threshold": detector.thresholds.score}
+        write_result(folder, counts | {"seconds": clock.elapsed(), "unreadable": sorted(unreadable)})
     log.info(
         "%d detections above score %.3g in %d images%s. Results are in %s",
         *(writer.boxes, detector.thresholds.score, images),

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 from pathlib import Path
 from typing import Any
@@ -11,9 +12,13 @@ from hydra.core.hydra_config import HydraConfig
 from omegaconf import DictConfig, OmegaConf
 
 from yolofw.commands.help import GROUPS
-from yolofw.commands.output import named_output, runs_folder
+from yolofw.commands.output import configured_runs_folder, named_output
 from yolofw.commands.overrides import escape, typed_values
+from yolofw.commands.settings import users_config_folders
+from yolofw.data.limits import SETTINGS_BYTES
+from yolofw.data.text import read_text
 from yolofw.errors import InputError
+from yolofw.losses.yolo import YoloLoss
 from yolofw.runtime.files import write_text
 from yolofw.training.state import STATE_FILE, RunState
 
@@ -24,6 +29,7 @@ _CHANGEABLE = (
     "train.cache_gb", "train.compile", "train.cuda_graphs", "train.sync_bn", "train.lr", "data.root",
     "data.annotations", "device", "precision",
 )  # fmt: skip
+_DATA_IN_FORMAT_1 = {"unlabelled": "background", "rescale_boxes": False}  # how its runs read their data
 
 
 def named_run(config: DictConfig) -> Path:
@@ -36,7 +42,8 @@ def named_run(config: DictConfig) -> Path:
 
 def stored_config(state: RunState, given: DictConfig) -> DictConfig:
     """The run's own config, with those of the user's overrides that may change within a run."""
-    stored = OmegaConf.create(_inert(state.config))
+    stored = OmegaConf.create(_inert(state.config | {"data": _DATA_IN_FORMAT_1 | state.config["data"]}))
+    stored.data.download = given.data.download  # a file is no reason to contact the network
     now, first = typed_values(list(HydraConfig.get().overrides.task)), typed_values(state.overrides)
     typed = {key: OmegaConf.select(given, key) for key in now if key not in ("resume", "output")}
     changed = {key: value for key, value in typed.items() if _differs(key, value, stored, now[key], first.get(key))}
@@ -52,6 +59,20 @@ def stored_config(state: RunState, given: DictConfig) -> DictConfig:
     for key, value in changed.items():
         OmegaConf.update(stored, key, _inert(value))
     return stored
+
+
+def refuse_unnamed_loss(stored: DictConfig, given: DictConfig) -> None:
+    """Importing a module runs it, so a state file may name only a loss that the user's own configs name."""
+    target = str(stored.loss._target_)
+    named = re.compile(rf"_target_\W+{re.escape(target)}(?![\w.])")
+    files = (file for folder in users_config_folders() for file in Path(folder).rglob("*.yaml"))
+    if target not in (given.loss._target_, f"{YoloLoss.__module__}.YoloLoss") and not any(
+        named.search(read_text(str(file), SETTINGS_BYTES)) for file in files
+    ):
+        raise InputError(
+            f"The run was trained with the loss {target}, which none of your configs names. "
+            "Give its folder as --config-dir, or if you trust it, add loss._target_= with that name."
+        )
 
 
 def _differs(key: str, value: object, stored: DictConfig, as_typed: object, as_first_typed: object) -> bool:
@@ -90,7 +111,7 @@ def restarted_run(config: DictConfig, launchers: list[str | None]) -> Path | Non
     if not any(launchers):
         return None
     named = named_output(config)
-    for note in [named / _LAUNCH_FILE] if named else runs_folder(config).glob(f"*/{_LAUNCH_FILE}"):
+    for note in [named / _LAUNCH_FILE] if named else configured_runs_folder(config).glob(f"*/{_LAUNCH_FILE}"):
         if (
             note.is_file()
             and (note.parent / STATE_FILE).is_file()

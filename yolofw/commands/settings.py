@@ -67,11 +67,15 @@ def configured_input(config: DictConfig) -> tuple[Size, Resize]:
     return typed.size or own.size, typed.resize or own.resize
 
 
+def users_config_folders() -> list[str]:
+    """Those given as --config-dir."""
+    sources = HydraConfig.get().runtime.config_sources if HydraConfig.initialized() else []
+    return [source.path for source in sources if source.provider == "command-line"]
+
+
 def locate(target: str, section: str) -> Any:
     """What a `_target_` names. A user's own modules may lie in the folder given as --config-dir."""
-    if HydraConfig.initialized():
-        sources = HydraConfig.get().runtime.config_sources
-        sys.path += [s.path for s in sources if s.provider == "command-line" and s.path not in sys.path]
+    sys.path += [folder for folder in users_config_folders() if folder not in sys.path]
     module, _, name = str(target).rpartition(".")
     try:
         return getattr(importlib.import_module(module), name)

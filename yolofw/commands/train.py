@@ -13,7 +13,7 @@ from omegaconf import DictConfig
 
 from yolofw.commands import resume
 from yolofw.commands.model import configured_loss, configured_spec, loaded_network
-from yolofw.commands.output import create_output, named_output, refuse_used_folder
+from yolofw.commands.output import named_output, output_folder
 from yolofw.commands.recipe import adopt_files_recipe, configured_training
 from yolofw.commands.settings import plain, read
 from yolofw.commands.train_summary import announce, conclude
@@ -22,16 +22,18 @@ from yolofw.data.augment_settings import AugmentSettings
 from yolofw.data.dataset import Dataset, DataSettings, open_dataset
 from yolofw.data.fingerprint import fingerprint
 from yolofw.errors import InputError
-from yolofw.evaluation.coco import Scorer
+from yolofw.evaluation.coco import Scorer, usual_cap
 from yolofw.evaluation.score import Protocol
-from yolofw.formats.checkpoint import empty_network
+from yolofw.formats.checkpoint import empty_network, read_spec
 from yolofw.inference.detector import Thresholds
 from yolofw.inference.views import Flip, View, choose_views, relative_cost
 from yolofw.models.coders import make_coder
 from yolofw.models.network import Network
 from yolofw.models.outputs import start_from_priors
 from yolofw.models.specs import ModelSpec
+from yolofw.provenance import Provenance, packed, unpacked
 from yolofw.runtime.device import choose_precision
+from yolofw.runtime.output import locked, refuse_used
 from yolofw.runtime.ranks import Ranks, join_ranks
 from yolofw.runtime.terminal import log
 from yolofw.training import assembly, defaults
@@ -40,7 +42,7 @@ from yolofw.training.defaults import Choices
 from yolofw.training.health import explaining_memory
 from yolofw.training.learner import Learner
 from yolofw.training.loop import Trainer
-from yolofw.training.record import Record, locked
+from yolofw.training.record import Record
 from yolofw.training.rehearsal import rehearse
 from yolofw.training.state import Position, RunState, load_state
 from yolofw.training.transfer import load_backbone, transfer
@@ -54,7 +56,7 @@ class _Options(msgspec.Struct, frozen=True):
     scorer: Scorer
     score_threshold: float
     nms_iou: float
-    max_detections: int
+    max_detections: int | None
     test_flip: Flip = False
     test_scales: tuple[float, ...] = (1,)
 
@@ -79,57 +81,66 @@ def run(config: DictConfig) -> float:
     named = resume.named_run(config) if config.resume else None
     device = (resume.stored_config(load_state(named, with_tensors=False)[0], config) if named else config).device
     with join_ranks(device, training=True) as ranks, ExitStack() as held:
-
-        def hold(folder: Path) -> Path:
-            ranks.from_main(lambda: held.enter_context(locked(folder)))
-            return folder
-
         launchers = ranks.gather(resume.launcher())
-        if folder := named or ranks.from_main(lambda: resume.restarted_run(config, launchers)):
-            trainer = _resumed_trainer(config, hold(folder), ranks)
+        if earlier := named or ranks.from_main(lambda: resume.restarted_run(config, launchers)):
+            folder = earlier
+            ranks.from_main(lambda: held.enter_context(locked(folder)))
+            trainer, dataset = _resumed_run(config, folder, ranks)
         else:
-            trainer = new_trainer(config, ranks, HydraConfig.get().overrides.task)
-            folder = hold(ranks.from_main(lambda: create_output(config)))
+            trainer, dataset = new_run(config, ranks, HydraConfig.get().overrides.task)
+            folder = ranks.from_main(lambda: held.enter_context(output_folder(config)))
         if ranks.is_main:
             trainer.record = held.enter_context(Record(folder, trainer.state, trainer.learner))
             resume.note_launch(folder, launchers)
         announce(trainer, folder)
         trainer.run(folder)
-        return conclude(trainer, folder)
+        return conclude(trainer, dataset, folder)
 
 
-def new_trainer(config: DictConfig, ranks: Ranks, overrides: Sequence[str] = ()) -> Trainer:
+def new_run(config: DictConfig, ranks: Ranks, overrides: Sequence[str] = ()) -> tuple[Trainer, Dataset]:
     """A new run, ready for its first step. `overrides` are the keys as the user typed them."""
     if folder := named_output(config):
-        ranks.from_main(lambda: refuse_used_folder(folder))
-    data = _open_data(config, ranks)
-    network, pretrained = _starting_network(config, data.train)
+        ranks.from_main(lambda: refuse_used(folder))
+    loaded = loaded_network(config)
+    data = _open_data(config, ranks, _images_met_before(config, loaded))
+    network, pretrained = _starting_network(config, data, loaded)
     choices = _completed_settings(config, network, pretrained, data, ranks)
     state = RunState(plain(config), network.spec, data.digests, Position(), overrides=list(overrides))
-    return _assemble(config, state, network, choices, data, ranks)
+    return _assemble(config, state, network, choices, data, ranks), data.dataset
 
 
-def _resumed_trainer(given: DictConfig, folder: Path, ranks: Ranks) -> Trainer:
+def _resumed_run(given: DictConfig, folder: Path, ranks: Ranks) -> tuple[Trainer, Dataset]:
     state, tensors = load_state(folder)
     config = resume.stored_config(state, given)
-    data = _open_data(config, ranks)
+    resume.refuse_unnamed_loss(config, given)
+    data = _open_data(config, ranks, state.spec.known_images, resuming=True)
     if changed := [part for part, digest in data.digests.items() if state.data.get(part) != digest]:
         raise InputError(
             f"The data set at {data.dataset.root} has changed since the run began: its {', '.join(changed)}.\n"
             f"Restore it, or start a new run from this one's model with weights={folder / 'last.safetensors'}."
         )
-    state.config = plain(config)
-    choices = Choices(configured_training(config), read(config, "augment", AugmentSettings))
-    return _assemble(config, state, empty_network(state.spec), choices, data, ranks, tensors)
+    state.config, state.spec = plain(config), replace(state.spec, holdout=None, provenance=data.dataset.provenance())
+    settings = defaults.complete(configured_training(config), len(data.train), len(data.val), ranks)
+    choices = Choices(settings, read(config, "augment", AugmentSettings))
+    return _assemble(config, state, empty_network(state.spec), choices, data, ranks, tensors), data.dataset
 
 
-def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
-    seed = read(config, "", _Options).seed
-    configured_training(config)  # a mistyped setting should not wait for a large data set
+def _images_met_before(config: DictConfig, loaded: Network | None) -> Provenance:
+    """Those of the model that the run starts from, and of a checkpoint that gives its backbone."""
+    known = [loaded.spec.known_images] if loaded else []
+    backbone = Path(str(config.backbone.weights))
+    if backbone.suffix.lower() == ".safetensors" and backbone.is_file() and "name" not in config.backbone:
+        known.append(read_spec(backbone).known_images)
+    return replace(known[0], trained=packed(*(unpacked(each.trained) for each in known))) if known else Provenance()
+
+
+def _open_data(config: DictConfig, ranks: Ranks, model: Provenance, resuming: bool = False) -> _Data:
+    read(config, "", _Options)  # a mistyped setting should not wait for a large data set
+    configured_training(config)
     read(config, "augment", AugmentSettings)
 
     def read_splits() -> _Data:
-        dataset = open_dataset(read(config, "data", DataSettings), seed=seed)
+        dataset = open_dataset(read(config, "data", DataSettings), model=model, resuming=resuming)
         return _Data(dataset, dataset.train(), dataset.val())
 
     # The main rank goes first, so that only one downloads or generates, and the others find its caches.
@@ -140,13 +151,11 @@ def _open_data(config: DictConfig, ranks: Ranks) -> _Data:
     return data
 
 
-def _starting_network(config: DictConfig, train: Annotations) -> tuple[Network, bool]:
+def _starting_network(config: DictConfig, data: _Data, loaded: Network | None) -> tuple[Network, bool]:
     """The network before the first step, and whether any of its weights were learnt before."""
-    loaded, seed = loaded_network(config), read(config, "", _Options).seed
-    holdout = (seed, read(config, "data", DataSettings).holdout)
-    spec = replace(configured_spec(config, train, loaded), holdout=holdout)
+    spec = replace(configured_spec(config, data.train, loaded), holdout=None, provenance=data.dataset.provenance())
     adopt_files_recipe(config, spec)
-    torch.manual_seed(seed)
+    torch.manual_seed(read(config, "", _Options).seed)
     network = Network(spec)
     if configured_training(config).prior_bias:
         start_from_priors(network, make_coder(spec).grids)
@@ -187,10 +196,8 @@ def _assemble(
         if path := state.config["data"][key]:
             state.config["data"][key] = str(Path(path).absolute()) if Path(path).exists() else path
     options, spec, (settings, augment) = read(config, "", _Options), state.spec, choices
-    thresholds, views = (
-        Thresholds(options.score_threshold, options.nms_iou, options.max_detections),
-        options.views(spec),
-    )
+    cap = usual_cap(data.val) if options.max_detections is None else options.max_detections
+    thresholds, views = Thresholds(options.score_threshold, options.nms_iou, cap), options.views(spec)
     assembly.check_pairing(spec, settings, ranks)
     warn_of_tiny_parts(settings, ranks)
     loader = assembly.make_loader(spec, data.train, settings, augment, options.seed, ranks)

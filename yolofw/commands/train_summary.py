@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from yolofw.commands.output import write_result
+from yolofw.data.dataset import Dataset
 from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.evaluation.score import explain_zero
 from yolofw.formats.checkpoint import load_checkpoint
@@ -42,7 +43,7 @@ def announce(trainer: Trainer, folder: Path) -> None:
         log.info("Resuming after step %d.", trainer.position.step)
 
 
-def conclude(trainer: Trainer, folder: Path) -> float:
+def conclude(trainer: Trainer, dataset: Dataset, folder: Path) -> float:
     """Reports on best.safetensors, and returns its score."""
     position, path = trainer.position, folder / "best.safetensors"
     best = trainer.best or trainer.validator(load_checkpoint(path))
@@ -59,6 +60,9 @@ def conclude(trainer: Trainer, folder: Path) -> float:
         "epochs": trainer.epoch,
         "steps": position.step,
         "best_epoch": position.best_epoch,
+        "max_detections": trainer.validator.thresholds.max_detections,
+        "trained_images_scored": dataset.validated_images_trained(),
+        **dataset.losses(len(trainer.loader.unreadable) + best.undecodable),
     }
     write_result(folder, result | {"seconds": clock.elapsed(), "images_per_second": images_per_second})
 

@@ -11,6 +11,7 @@ from yolofw.data.annotations import Annotations
 from yolofw.data.frames import check_images
 from yolofw.data.labels import Labels, Layout
 from yolofw.data.problems import Kind, Problem
+from yolofw.data.resizing import follow_resizing
 from yolofw.data.tree import folder_of, name_of
 from yolofw.errors import InputError
 
@@ -24,10 +25,11 @@ class Checked(NamedTuple):
     names: list[str]  # each image's file name
     keys: list[str]  # equal where two splits mean the same image
     checksums: np.ndarray
+    unlabelled: np.ndarray  # nothing says whether the image has objects
     problems: list[Problem]
 
 
-def check(layout: Layout, items: list[str], *, need_images: bool) -> Checked:
+def check(layout: Layout, items: list[str], need_images: bool, rescale_boxes: bool | None) -> Checked:
     labels = layout.read(items)
     _check_limits(labels)
     # YOLO files give no sizes, so their boxes mean nothing without the images.
@@ -41,6 +43,8 @@ def check(layout: Layout, items: list[str], *, need_images: bool) -> Checked:
     else:
         sizes = _or_extent_of_boxes(sizes, labels)
         _refuse_fractions(boxes, sizes, report)
+        labels, frames = follow_resizing(labels, frames, rescale_boxes)
+        boxes = labels.boxes
     written = Annotations(
         classes=layout.classes,
         category_ids=layout.category_ids(items),
@@ -65,7 +69,9 @@ def check(layout: Layout, items: list[str], *, need_images: bool) -> Checked:
         for file, source, name in zip(labels.files, labels.sources, labels.names, strict=True)
     ]
     for_scoring = written if layout.format == "coco" else repaired
-    return Checked(repaired, for_scoring, labels.names, keys, frames.checksums, problems)
+    return Checked(
+        repaired, for_scoring, labels.names, keys, frames.checksums, _unlabelled(labels, layout.format), problems
+    )
 
 
 class _BoxReport:
@@ -148,10 +154,17 @@ def _image_ids(labels: Labels) -> np.ndarray:
     return np.array(ids, dtype=str)
 
 
+def _unlabelled(labels: Labels, layout_format: str) -> np.ndarray:
+    """An empty txt file is how YOLO marks background, but an empty XML file marks nothing."""
+    no_file = np.array([not source for source in labels.sources], dtype=bool)
+    blank = ~labels.sizes.any(axis=1) if layout_format == "voc" else False
+    return (no_file | blank) & (np.bincount(labels.owners, minlength=len(labels.ids)) == 0)
+
+
 def _backgrounds(labels: Labels) -> list[Problem]:
     return [
         Problem("empty label file", source, None, "it has no objects; the image is background")
         if (source := labels.sources[image])
-        else Problem("missing label file", labels.files[image], None, "it has no labels and is background")
+        else Problem("missing label file", labels.files[image], None, "it is background, unless data.unlabelled=skip")
         for image in np.flatnonzero(np.bincount(labels.owners, minlength=len(labels.ids)) == 0)
     ]

@@ -1,6 +1,5 @@
 """Opening a data set, and choosing the images to train and to score on."""
 
-import filecmp
 from functools import cached_property
 from pathlib import Path
 
@@ -8,23 +7,33 @@ import numpy as np
 
 from yolofw.data import limits
 from yolofw.data.annotations import Annotations
-from yolofw.data.check import Checked, check
 from yolofw.data.classes import declared_classes
+from yolofw.data.holdout import held_out, with_their_copies
 from yolofw.data.labels import Layout
 from yolofw.data.layouts.recognise import recognise
-from yolofw.data.problems import Problem, Problems
+from yolofw.data.problems import Problem
+from yolofw.data.selection import Selection
 from yolofw.data.settings import DataSettings, user_path
-from yolofw.data.splits import SplitNames, default_splits, held_out, resolve, role
+from yolofw.data.split_reader import SplitReader
+from yolofw.data.splits import default_splits, role
 from yolofw.data.text import listed
-from yolofw.data.tree import name_of, native
 from yolofw.errors import InputError
+from yolofw.provenance import Provenance, packed, unpacked
 from yolofw.runtime.terminal import log
 
 __all__ = ["DataSettings", "Dataset", "open_dataset"]
 
+_NO_MODEL = Provenance()
 
-def open_dataset(settings: DataSettings, *, seed: int = 0, need_images: bool = True) -> "Dataset":
-    """Without `need_images`, annotations alone will do: enough to fit anchors or to score a results file."""
+
+def open_dataset(
+    settings: DataSettings, *, need_images: bool = True, model: Provenance = _NO_MODEL, resuming: bool = False
+) -> "Dataset":
+    """Finds the data set that `settings` names.
+
+    Without `need_images`, annotations alone will do: enough to fit anchors or to score a results file. The images
+    that `model` has learnt stay out of validation. When `resuming` its run, no others join its hold-out.
+    """
     folder, annotations = settings.folder(), user_path(settings.annotations)
     classes = declared_classes(settings.classes)
     root, layout = recognise(folder, annotations, settings.format, classes, need_images=need_images)
@@ -33,50 +42,35 @@ def open_dataset(settings: DataSettings, *, seed: int = 0, need_images: bool = T
             f"The annotations in {root} name {len(layout.classes):,} classes; a data set has 1 to "
             f"{limits.CLASSES:,}. Check that the export holds boxes."
         )
-    return Dataset(root, layout, settings, seed=seed, need_images=need_images)
+    return Dataset(root, layout, settings, need_images, model, resuming)
 
 
-class Dataset:
-    """Splits are read and checked when they are first asked for; `problems` grows with them."""
+class Dataset(SplitReader):
+    """A data set's images, divided into those to train on and those to score, for a model that may know some."""
 
-    def __init__(self, root: Path, layout: Layout, settings: DataSettings, *, seed: int, need_images: bool) -> None:
-        self.root, self.format, self.classes = root, layout.format, layout.classes
-        self.split_names = tuple(layout.splits)
-        self.problems = Problems()
+    def __init__(
+        self, root: Path, layout: Layout, settings: DataSettings, need_images: bool, model: Provenance, resuming: bool
+    ) -> None:
+        super().__init__(root, layout, settings, need_images)
         self.scores_training_images = False  # known once `train` has been read
-        self._layout, self._settings, self._seed, self._need_images = layout, settings, seed, need_images
-        self._checked: dict[tuple[str, ...], Checked] = {}
-        for names in (settings.train, settings.val):
-            if names is not None:
-                self._resolve(names)
-        self.problems.report(layout.problems)
-
-    @property
-    def description(self) -> str:
-        classes = f"{len(self.classes)} class{'es' * (len(self.classes) != 1)}"
-        return f"{self.root}: {self.format.upper()} format, {classes}, splits {listed(self.split_names)}"
+        self._model, self._resuming = model, resuming
+        self._scored_names: list[str] = []  # once the model's own validation has been found
 
     @property
     def protocol(self) -> str:
         """voc07 or voc12 for PASCAL VOC itself, by the year of the images that are scored; else coco."""
         if self.format != "voc":
             return "coco"
-        return self._layout.protocol(self._items(self._whole or self._val_names or self._train_names))
-
-    def split(self, names: SplitNames) -> Annotations:
-        """Every image of the named splits, damaged ones included."""
-        return self._check(self._resolve(names)).repaired
+        return self._layout.protocol(
+            self._items(self._scored_names or self._whole or self._val_names or self._train_names)
+        )
 
     def train(self) -> Annotations:
         """The readable images that are not scored on.
 
         Without `need_images` nothing can be trained, so nothing is withheld.
         """
-        checked = self._with_images(self._train_names)
-        keep = checked.repaired.readable
-        if self._need_images:
-            keep = keep & ~self._withheld(checked)
-        table = checked.repaired if keep.all() else checked.repaired.select_images(np.flatnonzero(keep))
+        table = self._training.for_training
         if (table.difficult | table.crowd).all():
             raise InputError(
                 f"The {len(table)} training images ({listed(self._train_names)}) in {self.root} "
@@ -86,24 +80,112 @@ class Dataset:
 
     def val(self) -> Annotations:
         """The images that a run is scored on. Damaged ones stay, and their objects count as missed."""
-        if self._val_names:
-            return self._with_images(self._val_names).for_scoring
-        return self._with_images(self._train_names).for_scoring.select_images(np.flatnonzero(self._held_out))
+        return self._validation.for_scoring
 
     def evaluation_split(self) -> Annotations:
-        """As `val`, except that a data set that is not divided at all is scored whole."""
+        """The split that `data.val` names; else the model's own validation images; else those of `val`.
+
+        A data set that is not divided at all is scored whole, but for the images that the model has learnt.
+        """
+        return self._evaluated.for_scoring
+
+    def trained_images_evaluated(self) -> int:
+        return len(self._evaluated.where(self._evaluated.content_in(self._model.trained)))
+
+    def provenance(self) -> Provenance:
+        """That of the model once it has been trained on `train` and validated on `val`."""
+        trained = packed(unpacked(self._model.trained), self._training.content_digests())
+        scored = self._validation
+        contents, names = packed(scored.content_digests()), packed(scored.name_digests())
+        return Provenance(trained, contents, names, scored.splits, held_out=not self._val_names)
+
+    def validated_images_trained(self) -> int:
+        return len(self._validation.where(self._validation.content_in(self.provenance().trained)))
+
+    @cached_property
+    def _training(self) -> Selection:
+        images = self._images(self._train_names)
+        images = images.where(images.checked.repaired.readable)
+        return images.where(~self._withheld(images)) if self._need_images else images
+
+    @cached_property
+    def _validation(self) -> Selection:
+        if not self._val_names:
+            return self._held_out()
+        images = self._images(self._val_names)
+        return images if self._settings.val is not None else self._unlearnt(images)
+
+    @cached_property
+    def _evaluated(self) -> Selection:
+        if self._settings.val is None and (own := self._models_validation()):
+            self._scored_names = list(own.splits)
+            return own
         if not self._whole:
-            return self.val()
-        table = self._with_images(self._whole).for_scoring
-        log.info("The data set is not divided into splits: all %d images are scored.", len(table))
-        return table
+            return self._validation
+        images = self._unlearnt(self._images(self._whole))
+        log.info("The data set is not divided into splits: all %d images are scored.", len(images))
+        return images
+
+    def _models_validation(self) -> Selection | None:
+        """The images that the model was validated on, if this is its data set."""
+        model = self._model
+        if not model.splits or not set(model.splits) <= set(self.split_names):
+            return None
+        images, recorded = self._images(list(model.splits)), len(unpacked(model.validated_names))
+        by_name, by_content = images.name_in(model.validated_names), images.content_in(model.validated)
+        # Images that were resized or saved again are known only by their names, which other data sets may use too.
+        if not (by_content.any() or (model.held_out and not self._val_names and by_name.sum() > recorded / 2)):
+            return None
+        own = images.where(by_name if by_name.sum() >= recorded else by_name | by_content)
+        own = own.where(~own.content_in(model.trained))
+        if own:
+            gone = f" {recorded - len(own)} more are no longer there." if len(own) < recorded else ""
+            log.info(
+                "Scoring the %d images of %s that the model was validated on.%s", len(own), listed(own.splits), gone
+            )
+        return own
+
+    def _unlearnt(self, images: Selection) -> Selection:
+        new = images.where(~images.content_in(self._model.trained))
+        if not new:
+            raise self._all_learnt(images)
+        if len(new) < len(images):
+            counts = len(images) - len(new), len(images), listed(images.splits)
+            log.info("The model was trained on %d of the %d images in %s, so those are not scored.", *counts)
+        return new
+
+    def _all_learnt(self, images: Selection) -> InputError:
+        return InputError(
+            f"The model was trained on the images of {listed(images.splits)}, so none is left to score it on. "
+            f"Add new images, or name a split all the same, as in data.val={images.splits[0]}."
+        )
+
+    def _held_out(self) -> Selection:
+        images, model = self._images(self._train_names), self._model
+        seed, share = model.ranked_holdout or (self._settings.split_seed, self._settings.holdout)
+        if self._resuming and model.splits:
+            held = images.name_in(model.validated_names)
+        else:
+            drawn = held_out(images.stems, share, seed, by_rank=bool(model.ranked_holdout))
+            held = with_their_copies(images.stems, drawn | images.content_in(model.validated))
+        held_images = images.where(held & ~with_their_copies(images.stems, images.content_in(model.trained)))
+        if not held_images:
+            raise self._all_learnt(images)
+        log.info(
+            "No separate validation split: %d of %d images in %s are held out (data.holdout=%g, data.split_seed=%d).",
+            *(len(held_images), len(images), listed(images.splits), share, seed),
+        )
+        return held_images
 
     @cached_property
     def _whole(self) -> list[str]:
         undivided = len(self.split_names) == 1 and self._settings.val is None
         lone_file = self._settings.annotations and not self._settings.root
-        named_for_training = role(self.split_names[0]) in ("train", "trainval")
-        return list(self.split_names) if undivided and (lone_file or not named_for_training) else []
+        # A format-1 model does not know its images, so any set that it could have trained on gets its hold-out.
+        for_training = ("train", "trainval", None) if self._model.ranked_holdout else ("train", "trainval")
+        return (
+            list(self.split_names) if undivided and (lone_file or role(self.split_names[0]) not in for_training) else []
+        )
 
     @cached_property
     def _train_names(self) -> list[str]:
@@ -126,24 +208,14 @@ class Dataset:
         train = self._items(own_train if self._settings.train is None else self._train_names)
         return [] if train and set(train) <= set(self._items(names)) else names
 
-    @cached_property
-    def _held_out(self) -> np.ndarray:
-        names = [name_of(native(name)) for name in self._check(self._train_names).names]
-        held = held_out(names, self._settings.holdout, self._seed)
-        log.info(
-            "No separate validation split: %d of %d images in %s are held out (data.holdout=%g, seed=%d).",
-            *(held.sum(), len(held), listed(self._train_names), self._settings.holdout, self._seed),
-        )
-        return held
-
-    def _withheld(self, train: Checked) -> np.ndarray:
+    def _withheld(self, train: Selection) -> np.ndarray:
         """The training images that are scored on, under their own name or as a copy."""
-        val = self._check(self._val_names or self._train_names)
-        scored = np.ones(len(val.keys), dtype=bool) if self._val_names else self._held_out
-        keys = {val.keys[image] for image in np.flatnonzero(scored)}
-        same = np.array([key in keys for key in train.keys], dtype=bool)
-        copies = _copies(train, val, scored, ~same)
-        if self._val_names and (same | copies).all():
+        same, copies = train.also_in(self._validation), train.copies_of(self._validation)
+        if self._val_names and not train.where(~(same | copies)):
+            if self._settings.val is None:  # nobody asked for such a score
+                self._val_names = []
+                self._validation = self._held_out()
+                return self._withheld(train)
             self.scores_training_images = True
             log.warning("Every training image is also scored on: the score says nothing about new images.")
             return np.zeros_like(same)
@@ -151,39 +223,6 @@ class Dataset:
             names = listed(self._train_names), listed(self._val_names)
             log.warning("%d images of %s are also in %s. They are scored on, so not trained on.", same.sum(), *names)
         message = "it is a copy of a validation image, so it is not trained on"
-        self.problems.report(
-            Problem("also in validation", train.keys[i], None, message) for i in np.flatnonzero(copies)
-        )
+        files = train.checked.keys
+        self.problems.report(Problem("also in validation", files[i], None, message) for i in np.flatnonzero(copies))
         return same | copies
-
-    def _resolve(self, names: SplitNames) -> list[str]:
-        return resolve(names, self._layout.splits)
-
-    def _items(self, names: list[str]) -> list[str]:
-        return list(dict.fromkeys(item for name in names for item in self._layout.splits[name]))
-
-    def _with_images(self, names: list[str]) -> Checked:
-        checked = self._check(names)
-        if not checked.repaired.readable.any():
-            causes = [problem for problem in checked.problems if problem.kind in ("missing image", "damaged image")]
-            raise InputError(
-                f"The split {listed(names)} has no readable image{f' ({causes[0]})' if causes else ''}.\n"
-                f"Images are looked for by name in every folder under {self.root}. "
-                "Set data.root to the folder that holds both the images and their annotations."
-            )
-        return checked
-
-    def _check(self, names: list[str]) -> Checked:
-        if (key := tuple(names)) not in self._checked:
-            self._checked[key] = check(self._layout, self._items(names), need_images=self._need_images)
-            self.problems.report(self._checked[key].problems)
-        return self._checked[key]
-
-
-def _copies(train: Checked, val: Checked, scored: np.ndarray, candidates: np.ndarray) -> np.ndarray:
-    """Which of the `candidates` in `train` have the same bytes as a `scored` image of `val`."""
-    originals = {int(val.checksums[image]): val.keys[image] for image in np.flatnonzero(scored & (val.checksums > 0))}
-    copies = candidates & np.isin(train.checksums, list(originals))
-    for image in np.flatnonzero(copies):
-        copies[image] = filecmp.cmp(train.keys[image], originals[int(train.checksums[image])], shallow=False)
-    return copies

@@ -19,6 +19,7 @@ _FILES_PER_TASK = 64
 
 class Frames(NamedTuple):
     sizes: np.ndarray  # (I, 2), 0 where neither image nor annotation tells
+    annotated_sizes: np.ndarray  # the same, where the annotation does not tell
     ignore_exif: np.ndarray
     readable: np.ndarray
     checksums: np.ndarray  # equal in copies of one file, 0 where it was not opened
@@ -49,15 +50,18 @@ def check_images(labels: Labels, *, need_images: bool) -> Frames:
     for image in np.flatnonzero(unrotated):
         message = "its annotated size is that of the stored pixels, so its EXIF rotation is not applied"
         problems.append(Problem("drawn unrotated", files[image], None, message))
-    for image in np.flatnonzero(known & (sizes != stated).any(axis=1)):
-        message = "{} is annotated as {}x{} but is {}x{}; the boxes are taken as they stand"
-        message = message.format(files[image], *stated[image], *sizes[image])
-        problems.append(Problem("size mismatch", labels.sources[image], None, message))
     for image in np.flatnonzero(~opened) if need_images else ():
         if not files[image]:
             message = f"no image was found for {labels.names[image][:200]}"
             problems.append(Problem("missing image", labels.sources[image], None, message))
-    return Frames(sizes, unrotated, opened | (not need_images), probes.facts[:, 3], problems)
+    return Frames(
+        sizes,
+        np.where(known[:, None], stated, sizes),
+        unrotated,
+        opened | (not need_images),
+        probes.facts[:, 3],
+        problems,
+    )
 
 
 def _stored_probes(files: list[str]) -> _Probes:

@@ -4,11 +4,12 @@ It is Pillow's: the same JPEG pixels as OpenCV's at about the same speed, also o
 a truncated file and writes nothing to stderr.
 """
 
+import errno
 import os
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from io import BufferedReader, FileIO
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -18,7 +19,7 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 
 from yolofw.data.limits import IMAGE_PIXELS
-from yolofw.errors import InputError
+from yolofw.errors import InputError, YolofwError
 from yolofw.structures import Size
 
 IMAGE_SUFFIXES = frozenset(
@@ -37,6 +38,12 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _BLOCK_BYTES = 1 << 16
+_SAMPLE_BYTES = 4096
+# What the system says of a file that is absent, closed to us, or so damaged that a decoder seeks outside it.
+_FAULTS_OF_A_FILE = {
+    None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES, errno.EPERM,
+    errno.EINVAL, errno.EOVERFLOW,
+}  # fmt: skip
 _warnings_lock = threading.Lock()
 
 
@@ -45,7 +52,9 @@ class ImageFacts(NamedTuple):
 
     size: Size  # of the stored pixels
     turned: bool  # EXIF swaps width and height
-    checksum: int  # of the file's length and end: equal in copies of one file
+    # Of the file's length, middle and end, and so equal in copies of one file. Models know their images by it,
+    # so its definition is part of the stored format.
+    checksum: int
 
 
 def read_image(path: str | Path, *, ignore_exif: bool = False, at_least: Size | None = None) -> np.ndarray:
@@ -67,21 +76,33 @@ def to_rgb(image: Image.Image) -> np.ndarray:
         return _pixels(image, _checked_orientation(image))
 
 
+def pixel_count(path: str | Path) -> int:
+    """From the file's header; 0 if that is damaged."""
+    with suppress(InputError), _opened(path) as (image, _, _):
+        return image.width * image.height
+    return 0
+
+
 def probe_image(path: str | Path) -> ImageFacts:
     """Raises InputError for a damaged file. Whole JPEG and PNG files are known as such without decoding."""
     with _opened(path) as (image, orientation, file):
         length = file.seek(0, os.SEEK_END)
-        file.seek(max(0, length - 4096))
+        file.seek(length // 2)
+        middle = file.read(_SAMPLE_BYTES)
+        file.seek(max(0, length - _SAMPLE_BYTES))
         end, size = file.read(), image.size
+        checksum = crc32(middle + end)
         if image.format == "PNG" and end.endswith(b"IEND\xaeB`\x82"):
             image.verify()
-        elif image.format not in ("JPEG", "MPO"):
+        elif image.format not in ("JPEG", "MPO") or not end.endswith(b"\xff\xd9"):
+            # Uncompressed and padded files have one length, and may differ in only a few places.
+            file.seek(0)
+            checksum = crc32(file.read())
+            if image.format in ("JPEG", "MPO"):  # cut short, or followed by a phone's own data
+                image.draft(None, (1, 1))
             image.load()
-            size = image.size
-        elif not end.endswith(b"\xff\xd9"):  # cut short, or followed by a phone's own data
-            image.draft(None, (1, 1))
-            image.load()
-        return ImageFacts(size, orientation >= 5, (length % 2**31) << 32 | crc32(end))
+            size = size if image.format in ("JPEG", "MPO") else image.size
+        return ImageFacts(size, orientation >= 5, (length % 2**31) << 32 | checksum)
 
 
 @contextmanager
@@ -105,7 +126,13 @@ def _naming(path: str | Path) -> Iterator[None]:
     except UnidentifiedImageError as error:
         raise InputError(f"{path} is damaged or is not an image ({', '.join(_FORMATS)}).") from error
     except Exception as error:  # a decoder meets damage with errors of many types
-        raise InputError(f"{path} cannot be read: {getattr(error, 'strerror', None) or error}.") from error
+        cause = getattr(error, "strerror", None) or error
+        # These say nothing about the image, so they must stop the work instead of leaving the image out.
+        if isinstance(error, MemoryError) or "out of memory" in str(error):
+            raise YolofwError(f"Out of memory while reading {path}.") from error
+        if getattr(error, "errno", None) not in _FAULTS_OF_A_FILE:
+            raise YolofwError(f"The system failed to read {path}: {cause}. Check the disk, and try again.") from error
+        raise InputError(f"{path} cannot be read: {cause}.") from error
 
 
 def _checked_orientation(image: Image.Image) -> int:

@@ -20,12 +20,12 @@ from yolofw.data.collate import BORDER, Sample, gather_objects, make_atlas, pad_
 from yolofw.data.resize import CANVAS_GREY, fitted_sizes
 from yolofw.data.sampler import epoch_batches, steps_per_epoch
 from yolofw.data.transforms import Transforms
+from yolofw.data.unreadable import stop_if_too_many
 from yolofw.errors import InputError
 from yolofw.runtime.terminal import log
 from yolofw.structures import Resize, Size
 
 _MIXUP_CONCENTRATION = 16  # of a beta distribution: both images stay plainly visible
-_MOST_UNREADABLE = 0.05  # more than this share is a lost disk, not a damaged file
 
 
 class Request(NamedTuple):
@@ -165,9 +165,8 @@ class Loader:
     def _note_unreadable(self, image: int, error: InputError) -> None:
         if image not in self.unreadable:
             self.unreadable.add(image)
-            log.warning("%s It is not trained on (%d so far).", error, len(self.unreadable))
-        if len(self.unreadable) > _MOST_UNREADABLE * len(self.cache.sizes) + 1:
-            raise InputError(f"{len(self.unreadable)} training images can no longer be read. The last: {error}")
+            log.warning("%s An empty grey image is trained on in its place (%d so far).", error, len(self.unreadable))
+        stop_if_too_many(len(self.unreadable), len(self.cache.sizes), "training images", error)
 
     def _canvas(self, images: np.ndarray, input_size: Size) -> Size:
         if not self.tight_step:

@@ -20,6 +20,9 @@ class DataSettings(msgspec.Struct, frozen=True):
     train: Split = None
     val: Split = None
     holdout: Annotated[float, msgspec.Meta(gt=0, lt=1)] = 0.2
+    split_seed: Annotated[int, msgspec.Meta(ge=0)] = 0
+    unlabelled: Literal["background", "skip"] | None = None
+    rescale_boxes: bool | None = None
     standard: Literal["voc07+12", "coco2017"] | None = None
     download: bool = False
     generate: Literal["shapes"] | None = None

@@ -1,14 +1,10 @@
-"""The names of splits, what each is for, and the hold-out."""
+"""The names of splits, and what each is for."""
 
-import hashlib
 import os
 import re
 from collections.abc import Iterable, Mapping, Sequence
 
-import numpy as np
-
 from yolofw.data.text import listed
-from yolofw.data.tree import stem_of
 from yolofw.errors import InputError, suggest
 
 UNNAMED = "all"
@@ -78,19 +74,3 @@ def default_splits(key: str, roles: Sequence[str | None], splits: Sequence[str])
 
 def _without_year(split: str) -> str:
     return split.rpartition("/")[2]
-
-
-def held_out(image_names: Sequence[str], fraction: float, seed: int) -> np.ndarray:
-    """(I,) bool. An image's lot depends on its name and the seed, not on its place, format or neighbours.
-
-    Roboflow names its augmented copies of a photograph NAME.rf.HASH; they stay on one side.
-    """
-    photographs = [stem_of(name).partition(".rf.")[0] for name in image_names]
-    lots = sorted(set(photographs), key=lambda name: hashlib.sha256(f"{seed} {name}".encode()).digest())
-    if len(lots) < 2:
-        raise InputError(
-            "One image cannot be divided into training and validation. "
-            "To score on the training image, name its split in data.val."
-        )
-    chosen = set(lots[: min(max(round(fraction * len(lots)), 1), len(lots) - 1)])
-    return np.array([name in chosen for name in photographs], dtype=bool)

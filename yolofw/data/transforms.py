@@ -66,7 +66,10 @@ class Transforms:
                 "Write each as {name: Blur, p: 0.1}."
             )
         if "transforms" in arguments:
-            arguments["transforms"] = list(map(self._build, arguments["transforms"]))
+            inner = arguments["transforms"]
+            if not isinstance(inner, list | tuple) or not inner or not all(isinstance(each, dict) for each in inner):
+                raise InputError(f"augment.transforms: {name} needs a list such as transforms: [{{name: Blur}}].")
+            arguments["transforms"] = list(map(self._build, inner))
         try:
             return known[name](**arguments)
         except (UserWarning, ValueError, TypeError) as error:

@@ -6,7 +6,7 @@ from typing import Any, Literal, get_args
 
 from yolofw.data.annotations import Annotations
 from yolofw.errors import InputError
-from yolofw.evaluation.coco import Scorer, coco_scores
+from yolofw.evaluation.coco import OFFICIAL_CAP, Scorer, coco_scores, is_coco_itself, usual_cap
 from yolofw.evaluation.table import DetectionTable
 from yolofw.evaluation.voc import object_counts, voc_average_precision
 
@@ -21,6 +21,7 @@ class Metrics:
     per_class: dict[str, float]  # the protocol's own AP
     per_class_50: dict[str, float]  # AP at IoU 0.5
     statistics: dict[str, float | None] = field(default_factory=dict)  # COCO's twelve
+    max_detections: int | None = None  # how many of one class in one image count; VOC's rules count all
 
     @property
     def map(self) -> float:
@@ -32,14 +33,22 @@ class Metrics:
 
     def as_dict(self) -> dict[str, Any]:
         """The `metrics` entry of result.json."""
-        means = {"protocol": self.protocol, "map": self.map, "map50": self.map50}
+        means = {"protocol": self.protocol, "map": self.map, "map50": self.map50, "max_detections": self.max_detections}
         return means | self.statistics | {"per_class": self.per_class, "per_class_50": self.per_class_50}
 
 
 def score(
-    annotations: Annotations, table: DetectionTable, protocol: Protocol = "coco", scorer: Scorer = "hotcoco"
+    annotations: Annotations,
+    table: DetectionTable,
+    protocol: Protocol = "coco",
+    scorer: Scorer = "hotcoco",
+    max_detections: int | None = None,
 ) -> Metrics:
-    """`scorer` picks the library that applies COCO's rules."""
+    """The mAP of the detections in `table`.
+
+    `scorer` picks the library that applies COCO's rules. Under those, `max_detections` raises their cap of 100,
+    which by default follows the data. COCO itself always keeps it.
+    """
 
     def by_name(by_label: dict[int, float]) -> dict[str, float]:
         return {annotations.classes[label]: value for label, value in by_label.items()}
@@ -47,8 +56,11 @@ def score(
     if protocol not in get_args(Protocol):
         raise InputError(f"There is no metric {protocol}. Choose from {', '.join(get_args(Protocol))}.")
     if protocol == "coco":
-        scores = coco_scores(annotations, table, scorer)
-        return Metrics(protocol, by_name(scores.ap), by_name(scores.ap50), scores.statistics)
+        cap = (
+            OFFICIAL_CAP if is_coco_itself(annotations) else max(max_detections or usual_cap(annotations), OFFICIAL_CAP)
+        )
+        scores = coco_scores(annotations, table, scorer, cap)
+        return Metrics(protocol, by_name(scores.ap), by_name(scores.ap50), scores.statistics, cap)
     per_class = by_name(voc_average_precision(annotations, table, eleven_points=protocol == "voc07"))
     return Metrics(protocol, per_class, per_class)
 

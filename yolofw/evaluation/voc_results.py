@@ -10,6 +10,7 @@ import numpy as np
 from yolofw.data import limits
 from yolofw.data.annotations import Annotations
 from yolofw.data.classes import ClassIndex
+from yolofw.data.stored import digest
 from yolofw.data.text import listed, parse_number, read_text
 from yolofw.errors import InputError
 from yolofw.evaluation.image_ids import ImageIndex
@@ -22,18 +23,31 @@ _FORM = "each line is `image score xmin ymin xmax ymax` in pixels"
 _FILE_NAME = re.compile(r"comp\d_(?:.*?_)??det_(?P<split_and_class>.+)\.txt", re.IGNORECASE)
 _UNSAFE_IN_A_NAME = re.compile(r'[\x00-\x1f%/\\:*?"<>|]')
 _SEPARATORS = (" ?; ?|,? ", " ?, ?")  # a bare comma is a decimal point if the line can be read that way
+_MOST_NAME_BYTES = 100  # file systems allow 255
+_MOST_EMPTY_FILES = 1000  # the devkit wants a file for every class, but a huge list of unused ones is no devkit's
 _ROW = np.dtype([("image", object), ("numbers", float, 5)])
 
 
 def write_voc_results(folder: Path, split: str, annotations: Annotations, table: DetectionTable) -> None:
     """Nine digits keep a network's float32 numbers, so that scoring the files gives the same figures."""
     folder.mkdir(exist_ok=True)
-    for label, name in enumerate(annotations.classes):
-        own = table.select(table.labels == label)
-        columns = (annotations.image_ids[own.images], own.scores, *(own.boxes + 1).T)
-        lines = map("{} {:.9g} {:.9g} {:.9g} {:.9g} {:.9g}\n".format, *(each.tolist() for each in columns))
-        file_name = _UNSAFE_IN_A_NAME.sub(lambda found: quote(found[0], ""), f"comp4_det_{split}_{name}.txt")
-        write_text(folder / file_name, "".join(lines))
+    by_class = np.argsort(table.labels, kind="stable")
+    ends = np.cumsum(np.bincount(table.labels, minlength=len(annotations.classes)))
+    objects = object_counts(annotations)
+    for name, rows, count in zip(annotations.classes, np.split(by_class, ends), objects, strict=False):
+        if len(rows) or count or len(annotations.classes) <= _MOST_EMPTY_FILES:
+            own = table.select(rows)
+            columns = (annotations.image_ids[own.images], own.scores, *(own.boxes + 1).T)
+            lines = map("{} {:.9g} {:.9g} {:.9g} {:.9g} {:.9g}\n".format, *(each.tolist() for each in columns))
+            write_text(folder / f"comp4_det_{_in_file_name(split)}_{_in_file_name(name)}.txt", "".join(lines))
+
+
+def _in_file_name(name: str) -> str:
+    """`name` with unsafe characters escaped. One that is too long for a file's name is cut, and ends in its digest."""
+    safe = _UNSAFE_IN_A_NAME.sub(lambda found: quote(found[0], ""), name).encode()
+    if len(safe) > _MOST_NAME_BYTES:
+        safe = safe[: _MOST_NAME_BYTES - 9] + f"~{digest(name)[:8]}".encode()
+    return safe.decode(errors="ignore")
 
 
 def read_voc_results(folder: Path, annotations: Annotations) -> DetectionTable:
@@ -46,13 +60,14 @@ def read_voc_results(folder: Path, annotations: Annotations) -> DetectionTable:
 
 def _class_files(folder: Path, annotations: Annotations) -> dict[int, Path]:
     classes, files, unknown = ClassIndex(annotations.classes), dict[int, Path](), []
+    shortened = {_in_file_name(name).rpartition("~")[2]: label for label, name in enumerate(annotations.classes)}
     for path in sorted(folder.iterdir()):
         if not (found := _FILE_NAME.fullmatch(path.name)):
             continue
         # The names of both the split and the class may hold underscores: the longest class wins.
         words = unquote(found["split_and_class"]).split("_")
         labels = (classes.find("_".join(words[start:])) for start in range(1, len(words)))
-        label = next((label for label in labels if label is not None), None)
+        label = next((label for label in labels if label is not None), shortened.get(path.stem.rpartition("~")[2]))
         if label is None:
             unknown.append(path.name)
         elif files.setdefault(label, path) != path:

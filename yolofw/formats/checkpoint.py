@@ -13,7 +13,7 @@ from yolofw.models.network import Network
 from yolofw.models.specs import ModelSpec
 
 _KIND = "model"
-_VERSION = 1
+_VERSION = 2
 
 
 def save_checkpoint(path: Path | str, spec: ModelSpec, state_dict: Mapping[str, Tensor]) -> None:
@@ -27,6 +27,11 @@ def load_checkpoint(path: Path | str) -> Network:
         return filled_network(spec, tensors)
     except InputError as error:
         raise InputError(f"{path}: {error}") from None
+
+
+def read_spec(path: Path) -> ModelSpec:
+    """A checkpoint's description, without reading its weights."""
+    return read_container(path, _KIND, _VERSION, ModelSpec, with_tensors=False)[1]
 
 
 def filled_network(spec: ModelSpec, tensors: Mapping[str, Tensor]) -> Network:

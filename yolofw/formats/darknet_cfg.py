@@ -17,6 +17,7 @@ from yolofw.models import specs
 from yolofw.models.outputs import with_classes
 from yolofw.models.shapes import Shape, infer_shapes
 from yolofw.models.specs import ModelSpec
+from yolofw.provenance import Provenance
 from yolofw.structures import Resize
 
 NOTES_PREFIX = "# yolofw:"
@@ -27,7 +28,7 @@ LOSS_WEIGHT_KEYS = {
     "class_weight": "class_scale",
 }
 _HEAD_NAMES = ("detection", "region", "yolo")
-_MOST_BYTES = 4_000_000
+_MOST_BYTES = 100_000_000  # the notes take 8 for each image that the model was trained on
 _MOST_CLASSES = 100_000
 
 
@@ -37,6 +38,8 @@ class Notes(msgspec.Struct, frozen=True, omit_defaults=True):
     backbone_layers: specs.Index = 0
     category_ids: tuple[int, ...] = ()
     score_threshold: Annotated[float, msgspec.Meta(ge=0, le=1)] | None = None
+    holdout: tuple[int, float] | None = None
+    provenance: Provenance | None = None
 
 
 def read_cfg(path: Path | str, classes: Sequence[str] | None = None, resize: Resize = "letterbox") -> ModelSpec:
@@ -141,6 +144,8 @@ def _with_notes(spec: ModelSpec, notes: Notes, shapes: Sequence[Shape]) -> Model
         backbone_layers=notes.backbone_layers if fits else _backbone_length(spec, shapes),
         category_ids=notes.category_ids if len(notes.category_ids) == len(spec.classes) else (),
         score_threshold=notes.score_threshold,
+        holdout=notes.holdout,
+        provenance=notes.provenance,
     )
 
 

@@ -14,7 +14,7 @@ from yolofw.models import specs
 from yolofw.models.network import Network
 from yolofw.models.shapes import infer_shapes
 from yolofw.models.specs import ModelSpec
-from yolofw.runtime.files import write_text
+from yolofw.runtime.files import atomic_path
 from yolofw.runtime.terminal import log
 
 
@@ -22,9 +22,11 @@ def export_darknet(network: Network, weights: Path) -> list[Path]:
     """Writes `weights`, and the cfg and names of the same stem. Returns the three paths."""
     spec = network.spec
     cfg, names = weights.with_suffix(".cfg"), weights.with_suffix(".names")
-    write_text(cfg, format_cfg(spec))
-    write_text(names, "".join(f"{name}\n" for name in spec.classes))
-    write_weights(weights, network)
+    # None of the three appears unless all have been written.
+    with atomic_path(cfg) as new_cfg, atomic_path(names) as new_names:
+        new_cfg.write_text(format_cfg(spec), encoding="utf-8", newline="")
+        new_names.write_text("".join(f"{name}\n" for name in spec.classes), encoding="utf-8", newline="")
+        write_weights(weights, network)
     if any(_needs_fork(layer) for layer in spec.layers):
         log.warning("Run %s in AlexeyAB's Darknet: the original ignores scale_x_y and route groups.", cfg)
     return [weights, cfg, names]
@@ -41,7 +43,7 @@ def check_expressible(spec: ModelSpec) -> None:
 
 def format_cfg(spec: ModelSpec) -> str:
     check_expressible(spec)
-    notes = Notes(spec.backbone_layers, spec.category_ids, spec.score_threshold)
+    notes = Notes(spec.backbone_layers, spec.category_ids, spec.score_threshold, spec.holdout, spec.provenance)
     width, height = spec.input_size
     net = {"batch": 1, "subdivisions": 1, "width": width, "height": height, "channels": 3}
     sections = [("net", net | {"letter_box": spec.resize == "letterbox"})] + [

@@ -16,7 +16,7 @@ OUTPUTS = ["boxes", "scores"]
 NMS_OUTPUTS = ["detection_boxes", "detection_scores", "detection_labels"]
 
 _KIND = "ONNX model"
-_VERSION = 1
+_VERSION = 2
 
 
 class OnnxDescription(NamedTuple):

@@ -7,6 +7,7 @@ import numpy as np
 
 from yolofw.data.annotations import Annotations
 from yolofw.data.images import read_image
+from yolofw.data.unreadable import stop_if_too_many
 from yolofw.errors import InputError
 from yolofw.inference.detector import Detector, Fitted
 from yolofw.inference.streams import ahead, batched
@@ -24,18 +25,19 @@ def detect_dataset(
     batch_size: int | None = None,
     read: Callable[[int], np.ndarray] | None = None,
 ) -> dict[int, Detections]:
-    """By image index, in the frame of `annotations.sizes`, on every rank. Unreadable images are left out.
+    """By image index, in the frame of `annotations.sizes`, on every rank. A few unreadable images are left out.
 
     `read(index)` may supply an (H, W, 3) uint8 RGB image in place of the file, at any size: one that is
     already at its fitted size, without the grey border, is not resized again.
     """
+    failures: list[str] = []
 
     def prepare(index: int) -> Fitted | None:
         width, height = annotations.sizes[index].tolist()
         try:
             image = read(index) if read else _read_file(annotations, index)
         except InputError as error:
-            log.warning("%s Its objects count as missed.", error)
+            failures.append(str(error))
             return None
         return detector.fit(image, (width, height))
 
@@ -57,8 +59,12 @@ def detect_dataset(
             detections += of_batch
             update(position / len(own), "")
     found = dict(zip(usable, detections, strict=True))
-    parts = ranks.gather(found) if ranks else [found]
-    return dict(sorted(item for part in parts for item in part.items()))
+    parts = ranks.gather((found, failures)) if ranks else [(found, failures)]
+    if messages := [message for _, failed in parts for message in failed]:
+        stop_if_too_many(len(messages), sum(map(len, batches)), "images to score", messages[-1])
+        more = f", as do those of {len(messages) - 1} more images" if len(messages) > 1 else ""
+        log.warning("%s Its objects count as missed%s.", messages[0], more)
+    return dict(sorted(item for part, _ in parts for item in part.items()))
 
 
 def _read_file(annotations: Annotations, index: int) -> np.ndarray:

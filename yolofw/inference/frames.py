@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from yolofw.data.images import read_image
+from yolofw.data.images import pixel_count, read_image
 from yolofw.errors import InputError
 from yolofw.inference.detector import Detector, Fitted
 from yolofw.inference.sources import Frame, Source
@@ -14,12 +14,18 @@ from yolofw.inference.streams import ahead, batched
 from yolofw.structures import Detections
 
 _LEAST_LOOKAHEAD = 4
+_PIXELS_AT_ONCE = 30_000_000  # at each stage: one 8K photograph, or a few from a phone
 
 
 class Prediction(NamedTuple):
     frame: Frame
     pixels: np.ndarray  # (H, W, 3) RGB
     detections: Detections
+
+
+def memory_share(pixels: np.ndarray) -> float:
+    """How much of a stage's allowance a decoded frame takes."""
+    return pixels.shape[0] * pixels.shape[1] / _PIXELS_AT_ONCE
 
 
 def detect_frames(
@@ -35,7 +41,12 @@ def detect_frames(
             return None
         return frame, pixels, detector.fit(pixels)
 
-    prepared = ahead(prepare, frames, max(detector.batch_size, _LEAST_LOOKAHEAD))
-    for batch in batched(filter(None, prepared), detector.batch_size):
+    def weigh(frame: Frame) -> float:
+        if frame.pixels is not None:
+            return memory_share(frame.pixels)
+        return pixel_count(str(frame.source.origin)) / _PIXELS_AT_ONCE
+
+    prepared = ahead(prepare, frames, max(detector.batch_size, _LEAST_LOOKAHEAD), weigh)
+    for batch in batched(filter(None, prepared), detector.batch_size, lambda each: memory_share(each[1])):
         members, pictures, fitted = zip(*batch, strict=True)
         yield from map(Prediction, members, pictures, detector.detect(fitted))

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 
 from yolofw.errors import YolofwError
-from yolofw.formats.onnx_file import INPUT
+from yolofw.formats.onnx_file import INPUT, NMS_OUTPUTS, OUTPUTS
 from yolofw.formats.onnx_graph import ScoredBoxes, onnx_bytes
+from yolofw.formats.onnx_libraries import import_onnx
 from yolofw.inference.nms import Thresholds, select_detections
 from yolofw.inference.onnx_runners import onnxruntime_session
 from yolofw.models import specs
@@ -21,6 +22,8 @@ from yolofw.structures import Size
 # Far above float32 rounding through a hundred layers, and far below any fault in a graph.
 _TOLERANCE = 1e-3
 _ROUNDING = 1e-5  # of the largest raw output, which in a barely trained network can be in the thousands
+_SIGMOID_ERROR = 1e-6  # ONNX Runtime approximates it, with an error that does not shrink near 0
+_CROWD, _CLASSES_IN_CROWD = 200, 3
 
 
 def export_onnx(network: Network, path: Path, nms: Thresholds | None = None) -> None:
@@ -45,14 +48,14 @@ def export_onnx(network: Network, path: Path, nms: Thresholds | None = None) -> 
 def _first_fault(
     content: bytes, network: Network, trials: list[tuple[int, Size]], nms: Thresholds | None
 ) -> str | None:
-    """Runs both on noise, for each trial's batch size and input size."""
+    """Runs both on noise, for each trial's batch size and input size, and then checks any NMS."""
     session = onnxruntime_session(content)
     reference = ScoredBoxes(network.folded().cpu().float())
     for count, (width, height) in trials:
         trial = f"for {count} x {width}x{height}"
         images = np.random.default_rng(0).random((count, 3, height, width), np.float32)
         try:
-            boxes, scores, *final = session.run(None, {INPUT: images})
+            boxes, scores = session.run(None, {INPUT: images})[:2]
         except Exception as error:  # ONNX Runtime's errors share no narrower base
             return f"{trial}, {error}"
         with torch.inference_mode():
@@ -62,16 +65,30 @@ def _first_fault(
         extents = np.maximum(np.abs(true_boxes).max(axis=-1, keepdims=True), max(width, height))
         if boxes.shape != true_boxes.shape or not (abs(boxes - true_boxes) <= tolerance * extents).all():
             return f"{trial}, its boxes differ."
-        if not np.allclose(scores, true_scores, rtol=tolerance, atol=tolerance):
+        # A trained model finds nothing in noise, so all its scores lie far under any fixed tolerance.
+        slack = max(tolerance * min(abs(true_scores).max(), 1), _SIGMOID_ERROR)
+        if not np.allclose(scores, true_scores, rtol=tolerance, atol=slack):
             return f"{trial}, its scores differ."
-        if nms and not all(map(_same_selection, boxes, scores, final[1], [nms] * count)):
-            return f"{trial}, its NMS keeps other boxes."
+    return _nms_fault(content, len(network.spec.classes), nms) if nms else None
+
+
+def _nms_fault(content: bytes, classes: int, nms: Thresholds) -> str | None:
+    """Runs the graph's NMS alone, on a crowd of boxes in which it has much to suppress, and much to keep."""
+    random = np.random.default_rng(0)
+    corners = random.uniform(0, 60, (2, _CROWD, 2))
+    boxes = np.concatenate([corners, corners + random.uniform(20, 40, corners.shape)], axis=-1).astype(np.float32)
+    boxes[:, 1::2] = boxes[:, ::2] + random.uniform(0, 1, (2, _CROWD // 2, 1)) ** 4 * 20  # pairs of every overlap
+    scores = np.zeros((2, _CROWD, classes), np.float32)
+    used = min(classes, _CLASSES_IN_CROWD)  # with scores that do not tie, since either side may break ties its own way
+    for of_image, lowest in zip(scores, (0, nms.score), strict=True):
+        of_image[:, -used:] = random.permutation(np.linspace(lowest, 1, _CROWD * used)).reshape(_CROWD, used)
+    scores[0, _CROWD // 20 :] = 0  # few enough that the threshold acts before the cap
+    graph = import_onnx().utils.Extractor(import_onnx().load_model_from_string(content))
+    session = onnxruntime_session(graph.extract_model(OUTPUTS, NMS_OUTPUTS).SerializeToString())
+    final = session.run(None, dict(zip(OUTPUTS, (boxes, scores), strict=True)))
+    for image in range(len(boxes)):
+        kept = final[1][image] > 0
+        expected = select_detections(boxes[image], scores[image], nms)
+        if not all(np.array_equal(part[image][kept], wanted) for part, wanted in zip(final, expected, strict=True)):
+            return "its NMS keeps other boxes."
     return None
-
-
-def _same_selection(boxes: np.ndarray, scores: np.ndarray, best: np.ndarray, nms: Thresholds) -> bool:
-    """Compared down to the first tie, which either side may break its own way."""
-    values, counts = np.unique(scores, return_counts=True)
-    first_tie = values[counts > 1].max(initial=0)
-    expected = select_detections(boxes, scores, nms)[1]
-    return np.array_equal(expected[expected > first_tie], best[best > first_tie])

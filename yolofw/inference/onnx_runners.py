@@ -14,6 +14,7 @@ from yolofw.inference.detector import Runner
 from yolofw.inference.precision import heavy_layers
 from yolofw.models.specs import ModelSpec
 from yolofw.runtime.terminal import log
+from yolofw.structures import Size
 
 _ERRORS_ARE_RAISED_NOT_LOGGED = 4
 _CUDA = "CUDAExecutionProvider"
@@ -58,7 +59,7 @@ class OnnxRuntimeRunner:
 
 
 class OpenVinoRunner:
-    """Compiled for one image of one size, which lets OpenVINO turn the decoding grid into constants."""
+    """Compiled for one image of each size that it meets, which lets OpenVINO turn the decoding grid into constants."""
 
     batch_size = 1
 
@@ -70,20 +71,26 @@ class OpenVinoRunner:
         if precision not in hints:
             raise InputError(f"precision={precision} is not one of {', '.join(hints)}.")
         self.spec = spec
+        self._path = path
+        self._settings = {"INFERENCE_PRECISION_HINT": hints[precision]} if hints[precision] else {}
+        self._compiled = {spec.input_size: self._compile(spec.input_size)}
+
+    def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
+        if (size := (images.shape[2], images.shape[1])) not in self._compiled:
+            self._compiled[size] = self._compile(size)
+        return [(found[0][0], found[1][0]) for found in map(self._compiled[size], images[:, None])]
+
+    def _compile(self, size: Size) -> Any:
         openvino = import_openvino()
         core = openvino.Core()
-        model = core.read_model(path)
+        model = core.read_model(self._path)
         model = openvino.Model([model.output(name).get_node() for name in OUTPUTS], model.get_parameters())
-        model.reshape([1, 3, *spec.input_size[::-1]])
+        model.reshape([1, 3, *size[::-1]])
         steps = openvino.preprocess.PrePostProcessor(model)
         steps.input().tensor().set_element_type(openvino.Type.u8).set_layout(openvino.Layout("NHWC"))
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255)
-        settings = {"INFERENCE_PRECISION_HINT": hints[precision]} if hints[precision] else {}
-        self.compiled = core.compile_model(steps.build(), "CPU", settings)
-
-    def __call__(self, images: np.ndarray, floor: float) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [(found[0][0], found[1][0]) for found in map(self.compiled, images[:, None])]
+        return core.compile_model(steps.build(), "CPU", self._settings)
 
 
 def open_onnx_runner(path: Path, spec: ModelSpec, name: str, device: str, precision: str) -> Runner:

@@ -37,7 +37,7 @@ def pyramid(
     if spp and repeats < 1:
         raise InputError("neck.spp needs neck.repeats of at least 1.")
     branch = None
-    for width in widths:
+    for width in _some(widths):
         if branch:
             _merge_finer(net, branch, features, width)
         if spp and not branch:
@@ -53,7 +53,7 @@ def pyramid(
 def lite(net: Builder, features: Sequence[Features], widths: Sequence[int]) -> Iterator[Features]:
     """A thin pyramid that suits every head: one that reads a single map gets only the finest."""
     branch = None
-    for level, width in enumerate(widths, 1):
+    for level, width in enumerate(_some(widths), 1):
         if branch:
             _merge_finer(net, branch, features, width)
         branch = net.conv(width, 1)
@@ -67,6 +67,12 @@ def pyramid_tiny(net: Builder, features: Sequence[Features]) -> Iterator[Feature
     yield net.conv(512, 3)
     _merge_finer(net, branch, features, 128)
     yield net.conv(256, 3)
+
+
+def _some(widths: Sequence[int]) -> Sequence[int]:
+    if not widths:
+        raise InputError("neck.widths needs a width for each level, such as [256,128].")
+    return widths
 
 
 def _merge_finer(net: Builder, branch: Features, features: Sequence[Features], filters: int) -> None:

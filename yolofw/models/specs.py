@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from yolofw.provenance import Provenance
 from yolofw.structures import Resize
 
 Count = Annotated[int, Meta(ge=1)]
@@ -138,8 +139,14 @@ class ModelSpec(Struct, frozen=True, forbid_unknown_fields=True):
     backbone_layers: Index = 0  # how many leading layers are the backbone
     loss: dict[str, float | bool | str] = {}  # fields of `LossSettings` that a Darknet cfg can state
     seen: Index = 0  # training images so far, which the YOLOv2 prior term depends on
-    holdout: tuple[int, float] | None = None  # the seed and share that training would hold images out by
+    holdout: tuple[int, float] | None = None  # in format 1: the seed and share that training held images out by
     score_threshold: float | None = None  # the threshold of best F1 in validation
+    provenance: Provenance | None = None  # None where the model was not trained by yolofw, or has format 1
+
+    @property
+    def known_images(self) -> Provenance:
+        """What is known of the images that the model has met."""
+        return self.provenance or Provenance(ranked_holdout=self.holdout)
 
     @property
     def heads(self) -> dict[int, Head]:

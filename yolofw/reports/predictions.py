@@ -5,14 +5,16 @@ import json
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
 
-from yolofw.inference.frames import Prediction
-from yolofw.inference.sources import Source, video_path
+from yolofw.inference.frames import Prediction, memory_share
+from yolofw.inference.sources import Frame, Source, video_path
 from yolofw.inference.streams import ahead
 from yolofw.reports.drawing import draw_boxes
+from yolofw.runtime.files import atomic_path
 
 _WRITABLE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp")
 _PICTURES_IN_FLIGHT = 4
@@ -25,22 +27,26 @@ class PredictionWriter:
         self.folder, self.annotate, self.labels = folder, annotate, labels
         self.stems = _unique_stems(sources)
         self.boxes = 0
-        self._video: tuple[Source, cv2.VideoWriter] | None = None
+        self._video: _Video | None = None
         self._open = ExitStack()
 
     def __enter__(self) -> "PredictionWriter":
-        self._listing = self._open.enter_context((self.folder / "detections.json").open("w", encoding="utf-8"))
+        partial = self._open.enter_context(atomic_path(self.folder / "detections.json"))
+        self._listing = self._open.enter_context(partial.open("w", encoding="utf-8"))
         self._listing.write("[")
         self._open.callback(self._listing.write, "\n]\n")
         self._open.callback(self._close_video)
         return self
 
-    def __exit__(self, *failure: object) -> None:
+    def __exit__(self, kind: type[BaseException] | None, error: BaseException | None, trace: Any) -> None:
+        if isinstance(error, OSError):  # the listing may have lost a part, and so is dropped
+            self._open.__exit__(kind, error, trace)
         self._open.close()
 
     def write(self, predictions: Iterable[Prediction]) -> Iterator[Prediction]:
         """Yields each prediction once it is written."""
-        for prediction, picture in ahead(self._write_own_files, predictions, _PICTURES_IN_FLIGHT):
+        drawn = ahead(self._write_own_files, predictions, _PICTURES_IN_FLIGHT, lambda each: memory_share(each.pixels))
+        for prediction, picture in drawn:
             if picture is not None and prediction.frame.source.is_video:
                 self._add_to_video(prediction, picture)
             rows = _json_rows(prediction)
@@ -54,7 +60,7 @@ class PredictionWriter:
         frame, pixels, found = prediction
         if self.labels:
             ending = ".txt" if frame.number is None else f"/{frame.number:06d}.txt"
-            self._path("labels", frame.source, ending).write_text(_yolo_rows(prediction), encoding="utf-8")
+            _write_whole(self._path("labels", frame.source, ending), _yolo_rows(prediction).encode())
         if not self.annotate:
             return prediction, None
         texts = [f"{name} {score:.2f}" for name, score in zip(found.names, found.scores, strict=True)]
@@ -63,31 +69,64 @@ class PredictionWriter:
         if not frame.source.is_video:
             own = frame.source.name.suffix
             suffix = own if own.lower() in _WRITABLE_SUFFIXES else ".jpg"
-            self._path("annotated", frame.source, suffix).write_bytes(cv2.imencode(suffix, picture)[1].data)
+            _write_whole(self._path("annotated", frame.source, suffix), cv2.imencode(suffix, picture)[1].data)
         return prediction, picture
 
     def _add_to_video(self, prediction: Prediction, picture: np.ndarray) -> None:
         frame = prediction.frame
-        if self._video is None or self._video[0] != frame.source:
+        if self._video is None or self._video.source != frame.source:
             self._close_video()
-            path = self._path("annotated", frame.source, ".mp4")
-            codec, (height, width) = cv2.VideoWriter.fourcc(*"mp4v"), picture.shape[:2]
-            self._video = (
-                frame.source,
-                cv2.VideoWriter(video_path(path), codec, round(frame.rate, 2), (width, height)),
-            )
-            if not self._video[1].isOpened():
-                raise OSError(f"OpenCV cannot write {path}. With annotate=false no video is written.")
-        self._video[1].write(picture)
+            self._video = _Video(frame, self._path("annotated", frame.source, ".mp4"), picture)
+        self._video.add(picture)
 
     def _close_video(self) -> None:
-        if self._video:
-            self._video[1].release()
+        video, self._video = self._video, None
+        if video:
+            video.close()
 
     def _path(self, kind: str, source: Source, ending: str) -> Path:
         path = self.folder / kind / f"{self.stems[source]}{ending}"
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
+
+
+class _Video:
+    def __init__(self, first: Frame, path: Path, picture: np.ndarray) -> None:
+        self.source, self.path = first.source, path
+        codec = cv2.VideoWriter.fourcc(*"mp4v")
+        self._writer = cv2.VideoWriter(video_path(path), codec, round(first.rate, 2), picture.shape[1::-1])
+        if not self._writer.isOpened():
+            raise OSError(f"OpenCV cannot write {path}. With annotate=false no video is written.")
+
+    def add(self, picture: np.ndarray) -> None:
+        self._writer.write(picture)
+
+    def close(self) -> None:
+        self._writer.release()
+        if not _is_whole_mp4(self.path):  # OpenCV does not report a failed write
+            self.path.unlink()
+            raise OSError(f"Not all of {self.path} could be written. Is the disk full?")
+
+
+def _is_whole_mp4(path: Path) -> bool:
+    """Whether the stated lengths of the file's parts add up to its own, and end with the index."""
+    length, position, kind = path.stat().st_size, 0, b""
+    with path.open("rb") as file:
+        while position < length:
+            file.seek(position)
+            head = file.read(16)
+            size, kind = int.from_bytes(head[:4]), head[4:8]
+            position += (int.from_bytes(head[8:]) if size == 1 else size) or length  # 1 marks a 64-bit size
+    return position == length and kind == b"moov"
+
+
+def _write_whole(path: Path, content: bytes | memoryview) -> None:
+    """Half a label file would pass for a whole one. Unlike `atomic_path`, this does not wait for the disk."""
+    try:
+        path.write_bytes(content)
+    except OSError:
+        path.unlink(missing_ok=True)
+        raise
 
 
 def _unique_stems(sources: Iterable[Source]) -> dict[Source, str]:

@@ -1,5 +1,6 @@
 """What the user reads while a command runs. Library code logs; only the command line shows the log."""
 
+import errno
 import logging
 import shlex
 import subprocess
@@ -22,7 +23,11 @@ _SECONDS_BETWEEN_LOG_LINES = 60
 
 class _ConsoleHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        _console.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
+        try:
+            _console.print(record.getMessage(), style="yellow" if record.levelno >= logging.WARNING else None)
+        except OSError as error:
+            if error.errno != errno.EIO:  # the terminal has been closed, and a run has yet to save
+                raise
 
 
 def show_log(*, quiet: bool = False) -> None:

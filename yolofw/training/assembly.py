@@ -11,7 +11,7 @@ from yolofw.data.card_cache import CardCache
 from yolofw.data.loader import Loader
 from yolofw.errors import InputError
 from yolofw.models import specs
-from yolofw.models.shapes import size_step
+from yolofw.models.shapes import infer_shapes, size_step
 from yolofw.runtime.ranks import Ranks
 from yolofw.runtime.shared_memory import can_share, shared_zeros
 from yolofw.training import defaults, schedule
@@ -21,6 +21,17 @@ from yolofw.training.settings import TrainSettings
 def check_pairing(spec: specs.ModelSpec, settings: TrainSettings, ranks: Ranks) -> None:
     if settings.multi_scale and not size_step(spec):
         raise InputError("train.multi_scale needs a network that takes any input size; a dense head takes only one.")
+    normalised = [
+        shape
+        for layer, shape in zip(spec.layers, infer_shapes(spec), strict=True)
+        if getattr(layer, "batch_norm", False)
+    ]
+    alone = settings.batch_size // (ranks.world * settings.parts(ranks.world)) == 1
+    if alone and not settings.freeze_bn and any(shape.width * shape.height == 1 for shape in normalised):
+        raise InputError(
+            "Batch norm needs more than one value, and this network's coarsest grid has one cell. "
+            "Raise input_size or train.batch_size, or lower train.accumulate."
+        )
     if settings.sync_bn and ranks.world > 1 and ranks.device.type != "cuda":
         raise InputError("train.sync_bn needs CUDA devices: PyTorch has no synchronised batch norm for the CPU.")
 

@@ -9,14 +9,13 @@ import numpy as np
 
 from yolofw.data.loader import Loader, Request
 from yolofw.errors import YolofwError
-from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.models.shapes import size_step
 from yolofw.runtime.device import seed_generators
+from yolofw.runtime.interrupts import StoppedError, deferred_signals
 from yolofw.runtime.terminal import command_line, log, progress_bar
 from yolofw.training import schedule
 from yolofw.training.feed import Feed
 from yolofw.training.health import Monitor, explaining_memory
-from yolofw.training.interrupts import StoppedError, deferred_signals
 from yolofw.training.learner import Learner
 from yolofw.training.pace import Estimates, Pace
 from yolofw.training.record import Record
@@ -44,7 +43,10 @@ class Trainer:
 
     def run(self, folder: Path) -> None:
         self.folder, position = folder, self.position
-        self._write(Record.begin)
+        files = (self.loader.cache.annotations.files, self.validator.images.annotations.files)
+        self._write(lambda record: record.begin(*files))
+        if not self.pace.finished:
+            self._write(Record.withdraw_result)
         with (
             closing(self.loader),
             explaining_memory(self.settings, self.ranks),
@@ -131,8 +133,7 @@ class Trainer:
             self.learner.share_statistics()
             validated = self.validator(self.learner.result)
             score = validated.metrics.map
-            if self.record:
-                self.record.score_threshold = best_f1_threshold(self.validator.images.annotations, validated.table)
+            position.score_threshold = self.validator.display_threshold(self.learner.result, validated)
             # Until anything is found, the newest model is the best one.
             if score > position.best_score or position.best_score == 0:
                 position.best_score, position.best_epoch, self.best = score, self.epoch, validated
@@ -157,10 +158,11 @@ class Trainer:
             if self.record:
                 action(self.record)
         except OSError as error:
-            raise YolofwError(
-                f"Cannot write to {self.folder}: {error.strerror or error}. The last saved state is whole. "
-                f"{self._how_to_resume}"
-            ) from None
+            saved = self.record and self.record.resumable
+            way_out = (
+                f"The last saved state is whole. {self._how_to_resume}" if saved else "Make room, and start again."
+            )
+            raise YolofwError(f"Cannot write to {self.folder}: {error.strerror or error}. {way_out}") from None
 
     @property
     def _how_to_resume(self) -> str:

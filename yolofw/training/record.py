@@ -2,43 +2,29 @@
 
 import csv
 import io
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from typing import Self, TextIO
 
 import yaml
-from filelock import FileLock, Timeout
 from msgspec.structs import replace
 from torch.utils.tensorboard import SummaryWriter
 
-from yolofw.errors import InputError
 from yolofw.formats.checkpoint import save_checkpoint
 from yolofw.losses.yolo import TERM_NAMES
-from yolofw.runtime.files import write_text
+from yolofw.runtime.files import atomic_path, write_text
 from yolofw.runtime.terminal import log
 from yolofw.training.learner import Learner
-from yolofw.training.state import Row, RunState, save_state
+from yolofw.training.state import STATE_FILE, Row, RunState, save_state
 
 COLUMNS = ("epoch", "step", *TERM_NAMES, "loss", "lr", "map", "map50")
 _SECONDS_BETWEEN_FLUSHES = 2
 _BOARD_TAGS = {name: f"loss/{name}" for name in TERM_NAMES} | {
     "loss": "loss/total", "lr": "schedule/lr", "map": "val/map", "map50": "val/map50",
 }  # fmt: skip
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock when its process dies, however that happens."""
-    lock = FileLock(folder / ".lock", blocking=False)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise InputError(f"Another process is training in {folder}. Stop it, or choose another output=.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def config_text(state: RunState) -> str:
@@ -52,21 +38,20 @@ def _table_writer(file: TextIO) -> "csv.DictWriter[str]":
 class Record:
     def __init__(self, folder: Path, state: RunState, learner: Learner) -> None:
         self.folder, self.state, self.learner = folder, state, learner
-        self.score_threshold: float | None = None
-        # Events past the saved state are about to happen again; rewriting the history drops them.
-        for stale in folder.glob("events.out.tfevents.*"):
-            with suppress(PermissionError):  # on Windows, while TensorBoard reads it
-                stale.unlink()
-        self.board = SummaryWriter(str(folder), flush_secs=_SECONDS_BETWEEN_FLUSHES)
+        self.resumable = (folder / STATE_FILE).exists()
         self._table_is_behind = False
-        for row in state.position.history:
-            self._plot(row)
+
+    @cached_property
+    def board(self) -> SummaryWriter:
+        """Tells TensorBoard to drop the earlier events, since those past the saved state are about to happen again."""
+        return SummaryWriter(str(self.folder), purge_step=0, flush_secs=_SECONDS_BETWEEN_FLUSHES)
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.board.close()
+        if "board" in vars(self):
+            self.board.close()
 
     def add_row(self, row: Row) -> None:
         """Appends, and does not wait for the disk: on a GPU an epoch may last some hundredths of a second."""
@@ -99,14 +84,26 @@ class Record:
 
     def save_model(self, name: str) -> None:
         seen = self.state.spec.seen + self.state.position.step * self.learner.settings.batch_size
-        spec = replace(self.state.spec, seen=seen, score_threshold=self.score_threshold)
+        spec = replace(self.state.spec, seen=seen, score_threshold=self.state.position.score_threshold)
         save_checkpoint(self.folder / f"{name}.safetensors", spec, self.learner.result.state_dict())
 
-    def begin(self) -> None:
+    def begin(self, training_files: Iterable[str], validation_files: Iterable[str]) -> None:
+        """Writes the state first, so that a folder with any file in it can be resumed."""
         if not self.state.position.step:
             self._save_start()
+        self.resumable = True
         write_text(self.folder / "config.yaml", config_text(self.state))
+        for name, files in (("images_trained_on.txt", training_files), ("images_scored.txt", validation_files)):
+            with atomic_path(self.folder / name) as partial:
+                partial.write_bytes(b"".join(os.fsencode(file) + b"\n" for file in files if file))
         self.write_table()
+        for row in self.state.position.history:
+            self._plot(row)
+
+    def withdraw_result(self) -> None:
+        """Removes what describes a finished run, which one that goes on no longer is."""
+        for name in ("result.json", "report.html"):
+            (self.folder / name).unlink(missing_ok=True)
 
     def _save_start(self) -> None:
         """Makes the run resumable at once. Before the first step, the network is all there is to save."""

@@ -12,7 +12,7 @@ from yolofw.models.specs import ModelSpec
 
 STATE_FILE = "state.safetensors"
 _KIND = "run state"
-_VERSION = 1
+_VERSION = 2
 
 Row = dict[str, int | float | None]
 
@@ -27,6 +27,7 @@ class Position(Struct):
     training_seconds: float = 0.0
     best_score: float = -1.0
     best_epoch: int = 0
+    score_threshold: float | None = None  # of best F1 in the latest validation
     stopped_early: bool = False
     skipped_steps: int = 0
     skipped_in_a_row: int = 0

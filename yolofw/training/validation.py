@@ -1,6 +1,7 @@
 """Scoring a network on the validation images, exactly as `yolofw eval` would."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,20 +9,25 @@ import numpy as np
 import torch
 
 from yolofw.data.cache import ImageCache
+from yolofw.errors import InputError
 from yolofw.evaluation.coco import Scorer
+from yolofw.evaluation.diagnosis import best_f1_threshold
 from yolofw.evaluation.score import Metrics, Protocol, score
 from yolofw.evaluation.table import DetectionTable
 from yolofw.inference.dataset import detect_dataset
 from yolofw.inference.detector import Detector, Thresholds
+from yolofw.inference.streams import ahead
 from yolofw.inference.views import View, with_views
 from yolofw.models.network import Network
 from yolofw.runtime import clock
 from yolofw.runtime.ranks import Ranks
+from yolofw.structures import Detections
 
 
 class Validated(NamedTuple):
     metrics: Metrics
     table: DetectionTable
+    undecodable: int  # images that passed the check, and could not be read now
 
 
 @dataclass(frozen=True)
@@ -37,9 +43,17 @@ class Validator:
     def __call__(self, network: Network) -> Validated:
         """The same result on every rank."""
         annotations = self.images.annotations
-        found = detect_dataset(self._detector(network), annotations, self.ranks, read=self.images.__getitem__)
-        table = DetectionTable.from_images(found)
-        return Validated(self.ranks.from_main(lambda: score(annotations, table, self.protocol, self.scorer)), table)
+        found = self._detect(self._detector(network))
+        table, cap = DetectionTable.from_images(found), self.thresholds.max_detections
+        metrics = self.ranks.from_main(lambda: score(annotations, table, self.protocol, self.scorer, cap))
+        return Validated(metrics, table, int(annotations.readable.sum()) - len(found))
+
+    def display_threshold(self, network: Network, validated: Validated) -> float | None:
+        """The score threshold of best F1 on one view, as `predict` looks by default. Voting lowers the scores."""
+        table, plain = validated.table, [View(network.spec.input_size)]
+        if list(self.views) != plain:
+            table = DetectionTable.from_images(self._detect(self._detector(network, plain)))
+        return self.ranks.from_main(lambda: best_f1_threshold(self.images.annotations, table))
 
     def estimate_seconds(self, network: Network) -> float:
         """How long a validation will take, from the time of its second batch."""
@@ -49,13 +63,17 @@ class Validator:
 
         def seconds(sample: np.ndarray) -> float:
             started = clock.elapsed()
-            detect_dataset(detector, annotations.select_images(sample), read=lambda index: self.images[sample[index]])
+            with suppress(InputError):  # the validation itself will tell of an unreadable image
+                detector.detect(list(ahead(lambda index: detector.fit(self.images[index]), sample, len(sample))))
             return clock.elapsed() - started
 
         seconds(warming)
-        return seconds(timed) * max(len(readable) / max(len(timed), 1) / self.ranks.world, 1)
+        passes = 1 + (len(self.views) > 1) / len(self.views)  # `display_threshold` adds one
+        return passes * seconds(timed) * max(len(readable) / max(len(timed), 1) / self.ranks.world, 1)
 
-    def _detector(self, network: Network) -> Detector:
-        return with_views(
-            Detector.from_network(network, self.thresholds, self.ranks.device, self.precision), self.views
-        )
+    def _detector(self, network: Network, views: Sequence[View] = ()) -> Detector:
+        detector = Detector.from_network(network, self.thresholds, self.ranks.device, self.precision)
+        return with_views(detector, views or self.views)
+
+    def _detect(self, detector: Detector) -> dict[int, Detections]:
+        return detect_dataset(detector, self.images.annotations, self.ranks, read=self.images.__getitem__)
