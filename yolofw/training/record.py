@@ -4,7 +4,7 @@ import csv
 import io
 import os
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Self, TextIO
@@ -22,6 +22,7 @@ from yolofw.training.state import STATE_FILE, Row, RunState, save_state
 
 COLUMNS = ("epoch", "step", *TERM_NAMES, "loss", "lr", "map", "map50")
 _SECONDS_BETWEEN_FLUSHES = 2
+_OWN_EVENTS = ".yolofw"  # ends the names of its files
 _BOARD_TAGS = {name: f"loss/{name}" for name in TERM_NAMES} | {
     "loss": "loss/total", "lr": "schedule/lr", "map": "val/map", "map50": "val/map50",
 }  # fmt: skip
@@ -43,8 +44,11 @@ class Record:
 
     @cached_property
     def board(self) -> SummaryWriter:
-        """Tells TensorBoard to drop the earlier events, since those past the saved state are about to happen again."""
-        return SummaryWriter(str(self.folder), purge_step=0, flush_secs=_SECONDS_BETWEEN_FLUSHES)
+        """Replaces this run's earlier events, since those past the saved state are about to happen again."""
+        for stale in self.folder.glob(f"events.out.tfevents.*{_OWN_EVENTS}"):
+            with suppress(PermissionError):  # on Windows, while TensorBoard reads it
+                stale.unlink()
+        return SummaryWriter(str(self.folder), flush_secs=_SECONDS_BETWEEN_FLUSHES, filename_suffix=_OWN_EVENTS)
 
     def __enter__(self) -> Self:
         return self
