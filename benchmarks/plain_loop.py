@@ -1,5 +1,6 @@
 """The training loop that most people would write: eager, in mixed precision, with AdamW and a DataLoader."""
 
+import cv2
 import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset
@@ -45,8 +46,16 @@ def plain_step(trainer):
     network = Network(spec).to(device, memory_format=torch.channels_last)
     optimiser = torch.optim.AdamW(network.parameters())
     images = AugmentedImages(trainer.loader.cache.annotations, spec.input_size)
-    loader = DataLoader(images, batch_size, num_workers=workers, pin_memory=True, multiprocessing_context="fork")
-    batches = iter(loader)
+    batches = iter(
+        DataLoader(
+            images,
+            batch_size,
+            num_workers=workers,
+            pin_memory=True,
+            multiprocessing_context="fork",
+            worker_init_fn=lambda _: cv2.setNumThreads(0),  # or each worker would start a thread for every core
+        )
+    )
 
     def step():
         pixels, *targets = (part.to(device, non_blocking=True) for part in next(batches))

@@ -100,3 +100,17 @@ def test_too_many_pixels_are_refused_from_the_header(side, tmp_path):
     path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
     with pytest.raises(InputError, match="limit of 170,000,000 pixels"):
         read_image(path)
+
+
+def test_a_large_image_is_converted_in_strips_to_the_same_pixels(tmp_path):
+    pixels = np.random.default_rng(0).integers(0, 256, (1500, 1501, 3), np.uint8)
+    Image.fromarray(pixels).save(tmp_path / "large.bmp")
+    np.testing.assert_array_equal(read_image(tmp_path / "large.bmp"), pixels)
+
+
+def test_uncompressed_images_that_differ_in_one_pixel_have_other_checksums(tmp_path):
+    image = Image.new("RGB", (200, 200))
+    image.save(tmp_path / "a.bmp")
+    image.putpixel((5, 150), (1, 1, 1))
+    image.save(tmp_path / "b.bmp")
+    assert probe_image(tmp_path / "a.bmp").checksum != probe_image(tmp_path / "b.bmp").checksum

@@ -42,14 +42,16 @@ def run(config: DictConfig) -> None:
 
     frames = islice(read_frames(sources, report), settings.max_frames)
     predictions = detect_frames(detector, frames, report)
-    if not (first := list(islice(predictions, 1))):
-        raise InputError(f"Nothing in source={settings.source} can be read.")
+    try:
+        predictions = chain(iter([next(predictions)]), predictions)  # a spent iterator lets go of its picture
+    except StopIteration:
+        raise InputError(f"Nothing in source={settings.source} can be read.") from None
 
     with output_folder(config) as folder:
         if settings.labels:
             write_text(folder / "classes.txt", "".join(f"{name}\n" for name in detector.spec.classes))
         with PredictionWriter(folder, sources, annotate=settings.annotate, labels=settings.labels) as writer:
-            images = _follow(writer.write(chain(first, predictions)), sources)
+            images = _follow(writer.write(predictions), sources)
         counts = {"images": images, "detections": writer.boxes, "score_threshold": detector.thresholds.score}
         write_result(folder, counts | {"seconds": clock.elapsed(), "unreadable": sorted(unreadable)})
     log.info(

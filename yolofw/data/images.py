@@ -39,6 +39,7 @@ _TO_UPRIGHT = {
 }
 _BLOCK_BYTES = 1 << 16
 _SAMPLE_BYTES = 4096
+_STRIP_PIXELS = 1 << 20
 # What the system says of a file that is absent, closed to us, or so damaged that a decoder seeks outside it.
 _FAULTS_OF_A_FILE = {
     None, errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ELOOP, errno.ENAMETOOLONG, errno.EACCES, errno.EPERM,
@@ -154,7 +155,18 @@ def _pixels(image: Image.Image, orientation: int) -> np.ndarray:
         return np.repeat(_eight_bits(np.asarray(image))[..., None], 3, axis=2)
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return np.array(image if image.mode == "RGB" else image.convert("RGB"))
+    return _as_array(image if image.mode == "RGB" else image.convert("RGB"))
+
+
+def _as_array(image: Image.Image) -> np.ndarray:
+    """Converts a large image strip by strip, since Pillow's way to NumPy makes two more copies of the whole."""
+    rows = max(_STRIP_PIXELS // image.width, 1)
+    if image.height <= rows:
+        return np.array(image)
+    pixels = np.empty((image.height, image.width, 3), np.uint8)
+    for top in range(0, image.height, rows):
+        pixels[top : top + rows] = image.crop((0, top, image.width, min(top + rows, image.height)))
+    return pixels
 
 
 def _eight_bits(grey: np.ndarray) -> np.ndarray:

@@ -47,7 +47,7 @@ class PredictionWriter:
         """Yields each prediction once it is written."""
         drawn = ahead(self._write_own_files, predictions, _PICTURES_IN_FLIGHT, lambda each: memory_share(each.pixels))
         for prediction, picture in drawn:
-            if picture is not None and prediction.frame.source.is_video:
+            if picture is not None:
                 self._add_to_video(prediction, picture)
             rows = _json_rows(prediction)
             if rows:
@@ -56,7 +56,7 @@ class PredictionWriter:
             yield prediction
 
     def _write_own_files(self, prediction: Prediction) -> tuple[Prediction, np.ndarray | None]:
-        """The part that needs no order, and so runs in threads. Returns the annotated picture as BGR."""
+        """The part that needs no order, and so runs in threads. Returns a video's annotated frame as BGR."""
         frame, pixels, found = prediction
         if self.labels:
             ending = ".txt" if frame.number is None else f"/{frame.number:06d}.txt"
@@ -70,7 +70,7 @@ class PredictionWriter:
             own = frame.source.name.suffix
             suffix = own if own.lower() in _WRITABLE_SUFFIXES else ".jpg"
             _write_whole(self._path("annotated", frame.source, suffix), cv2.imencode(suffix, picture)[1].data)
-        return prediction, picture
+        return prediction, picture if frame.source.is_video else None
 
     def _add_to_video(self, prediction: Prediction, picture: np.ndarray) -> None:
         frame = prediction.frame

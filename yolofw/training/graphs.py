@@ -89,7 +89,7 @@ class GraphedUpdate:
         """A place for an input, in memory that the other graphs' inputs at this position use too."""
         if position not in self._buffers or len(self._buffers[position]) < like.numel():
             self._buffers[position] = like.new_zeros(like.numel())
-        return self._buffers[position].as_strided(like.shape, like.stride())
+        return self._buffers[position].as_strided(like.shape, like.stride()).detach()
 
     def _give_up(self, error: RuntimeError) -> None:
         cause = "they need more memory than is free" if is_out_of_memory(error) else str(error).splitlines()[0]
