@@ -8,6 +8,7 @@ import yaml
 from safetensors.torch import load_file
 
 from tests.helpers import result_of, small_run
+from yolofw.training import defaults, rehearsal
 from yolofw.training.learner import Learner
 from yolofw.training.loop import Trainer
 
@@ -107,3 +108,17 @@ def test_the_clock_spaces_validations_unless_patience_counts_epochs(cli, tmp_pat
         assert cli("train", *on_card(shapes, *keys), "precision=fp32", "train.steps=1", f"output={name}")[0] == 0
     stored = [yaml.safe_load((tmp_path / name / "config.yaml").read_bytes()) for name in ("clock", "epochs")]
     assert [config["train"]["val_every"] for config in stored] == [None, 3]
+
+
+@pytest.mark.parametrize(("step_seconds", "compiles"), [(0.01, False), (1000, True)])
+def test_a_run_that_measures_as_long_compiles_and_outlives_a_failure(cli, shapes, monkeypatch, step_seconds, compiles):
+    def no_headers(*_):
+        raise FileNotFoundError("Python.h: No such file or directory")
+
+    time_step = rehearsal.time_step
+    monkeypatch.setattr(rehearsal, "time_step", lambda *arguments: time_step(*arguments) and step_seconds)
+    monkeypatch.setattr(defaults, "find_spec", lambda _: True)
+    monkeypatch.setattr(torch, "compile", lambda *_, **__: no_headers)
+    status, printed = cli("train", *on_card(shapes), "precision=fp32", "train.steps=2", "output=run")
+    assert status == 0 and result_of("run")["steps"] == 2 and "without CUDA graphs" not in printed, printed
+    assert ("Compiling the network" in printed) == ("Compiling failed" in printed) == compiles
