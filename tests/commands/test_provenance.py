@@ -95,6 +95,18 @@ def test_a_named_validation_split_is_remembered(ok):
     ok("train", *small_run("data"), "train.steps=1", "data.val=test", "output=run")
     ok("eval", "weights=run/best.safetensors", "data.root=data", EVERYTHING, "output=own")
     assert scored("own") == {"test_0000", "test_0001", "test_0002"}
+    ok("train", "weights=run/best.safetensors", "data.root=data", "train.steps=1", "output=tuned")
+    ok("train", "resume=tuned", "train.steps=2")
+    assert listed("tuned", "scored") == scored("own")
+
+
+def test_eval_needs_no_word_on_the_unlabelled_images_that_training_skipped(ok):
+    add_images("data", "photo", 20)
+    for file in sorted(Path("data/Annotations").iterdir())[:10]:
+        file.write_text("")
+    ok("train", *small_run("data"), "train.steps=1", "data.unlabelled=skip", "output=run")
+    ok("eval", "weights=run/best.safetensors", "data.root=data", EVERYTHING, "output=own")
+    assert scored("own") == listed("run", "scored") and min(scored("own")) >= "photo_0010"
 
 
 def test_fine_tuning_does_not_validate_on_what_the_first_model_learnt(cli, ok):

@@ -131,7 +131,7 @@ class Dataset(SplitReader):
         model = self._model
         if not model.splits or not set(model.splits) <= set(self.split_names):
             return None
-        images, recorded = self._images(list(model.splits)), len(unpacked(model.validated_names))
+        images, recorded = self._all_images(list(model.splits)), len(unpacked(model.validated_names))
         by_name, by_content = images.name_in(model.validated_names), images.content_in(model.validated)
         # Images that were resized or saved again are known only by their names, which other data sets may use too.
         if not (by_content.any() or (model.held_out and not self._val_names and by_name.sum() > recorded / 2)):
@@ -206,7 +206,15 @@ class Dataset(SplitReader):
         names = default_splits("data.val", ("val",), self.split_names)
         own_train = [name for name in self.split_names if role(name) == "train"]
         train = self._items(own_train if self._settings.train is None else self._train_names)
-        return [] if train and set(train) <= set(self._items(names)) else names
+        return [] if train and set(train) <= set(self._items(names)) else names or self._models_splits()
+
+    def _models_splits(self) -> list[str]:
+        """Those that were named for the model's validation, such as test, if this is its data set."""
+        names = list(self._model.splits)
+        others = {name for name in self.split_names if role(name) not in ("train", "trainval")}
+        if self._model.held_out or not names or len(self.split_names) == 1 or not set(names) <= others:
+            return []
+        return names if self._all_images(names).content_in(self._model.validated).any() else []
 
     def _withheld(self, train: Selection) -> np.ndarray:
         """The training images that are scored on, under their own name or as a copy."""

@@ -55,7 +55,7 @@ class SplitReader:
     def _items(self, names: list[str]) -> list[str]:
         return list(dict.fromkeys(item for name in names for item in self._layout.splits[name]))
 
-    def _images(self, names: list[str]) -> Selection:
+    def _all_images(self, names: list[str]) -> Selection:
         checked = self._check(names)
         if not checked.repaired.readable.any():
             causes = [problem for problem in checked.problems if problem.kind in ("missing image", "damaged image")]
@@ -64,15 +64,19 @@ class SplitReader:
                 f"Images are looked for by name in every folder under {self.root}. "
                 "Set data.root to the folder that holds both the images and their annotations."
             )
-        unlabelled, choice = checked.unlabelled, self._settings.unlabelled
+        return Selection(tuple(names), checked, np.ones(len(checked.keys), bool))
+
+    def _images(self, names: list[str]) -> Selection:
+        """The images of these splits, with the unlabelled ones as `data.unlabelled` says."""
+        images = self._all_images(names)
+        unlabelled, choice = images.checked.unlabelled, self._settings.unlabelled
         if choice is None and unlabelled.sum() > max(_MOST_BACKGROUND * len(unlabelled), 2) and not unlabelled.all():
             raise InputError(
                 f"{unlabelled.sum()} of the {len(unlabelled)} images in {listed(names)} have no labels, such as "
-                f"{checked.keys[unlabelled.argmax()]}.\nIf they show no objects, add data.unlabelled=background. "
+                f"{images.checked.keys[unlabelled.argmax()]}.\nIf they show no objects, add data.unlabelled=background. "
                 "If they are yet to be labelled, add data.unlabelled=skip."
             )
-        skipped = unlabelled if choice == "skip" and not unlabelled.all() else np.zeros_like(unlabelled)
-        return Selection(tuple(names), checked, ~skipped)
+        return images.where(~unlabelled) if choice == "skip" and not unlabelled.all() else images
 
     def _check(self, names: list[str]) -> Checked:
         if (key := tuple(names)) not in self._checked:

@@ -110,6 +110,7 @@ def process_group(device: torch.device) -> Iterator[Ranks]:
     yield Ranks(device, rank, world, local_rank, local_world, host_group)
     # Only after success. Closing waits for the other ranks, which may be waiting for this one in a collective;
     # a rank that fails must exit, so that torchrun stops the rest.
+    dist.barrier(host_group)  # gloo's threads abort the process if Python exits while they still hold its tensors
     dist.destroy_process_group()
 
 
