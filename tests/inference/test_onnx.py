@@ -158,3 +158,12 @@ def test_onnx_runtimes_silent_fall_to_the_cpu_is_told(monkeypatch, logged):
         onnx_runners.onnxruntime_session(b"", "cuda")
     assert library.preload_dlls.called
     assert onnx_runners.onnxruntime_session(b"", "auto") is session and "runs on the CPU" in logged.text
+
+
+def test_a_signal_is_still_handled_after_openvino_detectors_are_dropped(exported):
+    script = (
+        "import gc, signal, sys, yolofw; signal.signal(signal.SIGINT, lambda *_: print('handled'))\n"
+        "first, second = (yolofw.load(sys.argv[1], runner='openvino') for _ in range(2))\n"
+        "del first; gc.collect(); del second; gc.collect(); signal.raise_signal(signal.SIGINT)"
+    )
+    assert subprocess.run([sys.executable, "-c", script, exported], capture_output=True).stdout.strip() == b"handled"

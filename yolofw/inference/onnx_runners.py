@@ -1,6 +1,7 @@
 """Running an exported file on ONNX Runtime or OpenVINO."""
 
 from collections.abc import Callable
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -81,8 +82,7 @@ class OpenVinoRunner:
         return [(found[0][0], found[1][0]) for found in map(self._compiled[size], images[:, None])]
 
     def _compile(self, size: Size) -> Any:
-        openvino = import_openvino()
-        core = openvino.Core()
+        openvino, core = import_openvino(), _openvino_core()
         model = core.read_model(self._path)
         model = openvino.Model([model.output(name).get_node() for name in OUTPUTS], model.get_parameters())
         model.reshape([1, 3, *size[::-1]])
@@ -91,6 +91,12 @@ class OpenVinoRunner:
         steps.input().model().set_layout(openvino.Layout("NCHW"))
         steps.input().preprocess().convert_element_type(openvino.Type.f32).scale(255)
         return core.compile_model(steps.build(), "CPU", self._settings)
+
+
+@cache
+def _openvino_core() -> Any:
+    """The process's only one. Each sets a stack for signals, and two that end out of order leave a freed one set."""
+    return import_openvino().Core()
 
 
 def open_onnx_runner(path: Path, spec: ModelSpec, name: str, device: str, precision: str) -> Runner:
