@@ -73,8 +73,8 @@ class SplitReader:
         if choice is None and unlabelled.sum() > max(_MOST_BACKGROUND * len(unlabelled), 2) and not unlabelled.all():
             raise InputError(
                 f"{unlabelled.sum()} of the {len(unlabelled)} images in {listed(names)} have no labels, such as "
-                f"{images.checked.keys[unlabelled.argmax()]}.\nIf they show no objects, add data.unlabelled=background. "
-                "If they are yet to be labelled, add data.unlabelled=skip."
+                f"{images.checked.keys[unlabelled.argmax()]}.\nIf they show no objects, add "
+                "data.unlabelled=background. If they are yet to be labelled, add data.unlabelled=skip."
             )
         return images.where(~unlabelled) if choice == "skip" and not unlabelled.all() else images
 
