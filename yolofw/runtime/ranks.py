@@ -105,7 +105,7 @@ def process_group(device: torch.device) -> Iterator[Ranks]:
     store = dist.PrefixStore(_attempt_name(store, rank, world), store)
     backend = "nccl" if device.type == "cuda" and dist.is_nccl_available() else "gloo"
     dist.init_process_group(backend, store=store, rank=rank, world_size=world, timeout=_LONGEST_WAIT_IN_A_STEP)
-    host_group = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT)
+    host_group: Any = dist.new_group(backend="gloo", timeout=_LONGEST_WAIT)
     local_rank, local_world = int(os.environ.get("LOCAL_RANK", 0)), int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     yield Ranks(device, rank, world, local_rank, local_world, host_group)
     # Only after success. Closing waits for the other ranks, which may be waiting for this one in a collective;
