@@ -232,11 +232,11 @@ def test_a_sweep_gives_each_job_a_folder_and_returns_its_score(cli, tmp_path, sh
     assert cli("train", "--multirun", *small_run(shapes), "seed=1,2", "output=sweep")[0] == 2
 
 
-def test_a_sweep_runs_under_the_submitit_launcher(cli, tmp_path, shapes):
+def test_a_sweep_runs_under_the_submitit_launcher(tmp_path, shapes):
+    """In a process of its own: importing submitit resets logging, which can close the stream that pytest captures."""
     pytest.importorskip("hydra_plugins.hydra_submitit_launcher")
     arguments = [*small_run(shapes), "train.steps=1", "hydra/launcher=submitit_local", "output=sweep"]
-    status, printed = cli("train", "--multirun", *arguments)
-    assert status == 0, printed
+    subprocess.run([sys.executable, "-m", "yolofw", "train", "--multirun", *arguments], cwd=tmp_path, check=True)
     assert result_of(tmp_path / "sweep/0")["steps"] == 1
 
 
