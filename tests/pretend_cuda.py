@@ -210,7 +210,7 @@ def pretend_cuda(**properties):
         mock.patch.multiple(torch.cuda, **cuda),
         *(mock.patch.object(torch.cuda, name) for name in ("set_device", "Stream", "stream", "current_stream")),
         mock.patch.object(torch.accelerator, "current_accelerator", lambda *_, **__: None),
-        mock.patch.multiple(Tensor, pin_memory=lambda self: self),
+        mock.patch.multiple(Tensor, pin_memory=lambda self: self, record_stream=lambda *_: None),
         mock.patch("yolofw.data.loader.make_atlas", lambda images, size, _pin: make_atlas(images, size, pin=False)),
         mock.patch.object(torch, "autocast", lambda _, *args, **kwargs: autocast("cpu", *args, **kwargs)),
         mock.patch("yolofw.models.batch_norm._suits_wide_rows", lambda _: False),

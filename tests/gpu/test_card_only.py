@@ -28,9 +28,9 @@ def test_compiled_updates_replay_and_are_the_eager_ones():
 
 
 def test_a_time_budget_is_used_and_kept(cli, shapes):
-    status, printed = cli("train", *small_run(shapes), "device=cuda", "train.time=40s", "output=run")
+    status, printed = cli("train", *small_run(shapes), "device=cuda", "train.time=30s", "output=run")
     assert status == 0, printed
-    assert 36 <= result_of("run")["seconds"] <= 40 and result_of("run")["metrics"]["map50"] > 0.3
+    assert 27 <= result_of("run")["seconds"] <= 30 and result_of("run")["metrics"]["map50"] > 0.3
     status, printed = cli("export", "weights=run/best.safetensors", "format=onnx")
     assert status == 0, printed
 

@@ -31,10 +31,9 @@ def test_a_card_gets_the_batches_that_the_cpu_renders(card, shapes, kept_on_card
     loader.card = CardCache(loader.cache.sizes, CUDA) if kept_on_card else None
     feed, delivered = Feed(loader, Ranks(CUDA), 2, lambda step: Request(step, SIZE)), []
     for step in range(20):
-        parts = feed.batches(step)
-        if card == "real":  # the host runs far ahead of a slow step, which is when a race would show
-            torch.cuda._sleep(20_000_000)
-        delivered.append([(images.clone(), [part.clone() for part in targets]) for images, targets in parts])
+        if card == "real":  # the host runs far ahead of a busy card, which is when a race would show
+            torch.cuda._sleep(10_000_000)
+        delivered.append(feed.batches(step))
     for step, parts in enumerate(delivered):
         for rows, (images, targets) in zip(feed.parts, parts, strict=True):
             expected = render(on_cpu.load(Request(step, SIZE), rows))
