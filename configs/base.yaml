@@ -54,4 +54,5 @@ hydra: # the commands choose and guard their own folders
     dir: .
   output_subdir: null
   sweep:
+    dir: runs/${now:%Y-%m-%d_%H-%M-%S}_sweep # --multirun replaces it with a folder that it has claimed
     subdir: ${hydra.job.num}

@@ -19,7 +19,7 @@ from PIL import Image
 
 from tests.commands.test_predict import WEIGHTS, save_video
 from tests.datasets import exports
-from tests.helpers import result_of, small_run
+from tests.helpers import PLUGIN, result_of, small_run
 from yolofw.formats import darknet_export
 from yolofw.inference import frames
 from yolofw.inference.detector import Detector
@@ -73,6 +73,11 @@ def test_of_two_commands_with_one_output_only_one_runs(cli, shapes):
     with output.claimed(Path("scores"), Path("runs"), "eval"):  # it has yet to write anything
         status, printed = cli("eval", "weights=run/best.safetensors", f"data.root={shapes}", "output=scores")
     assert status == 2 and "Another process is writing" in printed
+
+
+def test_a_sweep_with_hydras_short_config_flag_keeps_its_output(cli, shapes):
+    assert cli("anchors", "--multirun", f"data.root={shapes}", "anchors.k=2,3", "output=out", "-cd", PLUGIN)[0] == 0
+    assert len(list(Path("out").glob("[01]/anchors.yaml"))) == 2
 
 
 def test_two_sweeps_of_one_second_get_a_folder_each(cli, shapes, monkeypatch):

@@ -95,6 +95,6 @@ def _first_batch(config: DictConfig, spec: specs.ModelSpec, train: Annotations, 
     """From the loader that `train` would build with the same keys."""
     typed = defaults.complete(configured_training(config), len(train), 0, Ranks())
     steps = defaults.expected_steps(typed, len(train))
-    settings, augment = defaults.for_length(typed, read(config, "augment", AugmentSettings), train.ordinary(), steps)
+    settings, augment = defaults.for_length(typed, read(config, "augment", AugmentSettings), train, steps)
     with closing(assembly.make_loader(spec, train, settings, augment, seed, Ranks())) as loader:
         return render(loader.load(Request(0, spec.input_size)))

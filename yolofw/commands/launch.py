@@ -29,7 +29,7 @@ _SECTIONS = {"model", "backbone", "neck", "head", "anchors", "loss", "data", "tr
 
 def launch(command: str, arguments: list[str]) -> None:
     typed = overrides.typed_values(arguments)
-    only_shows = any(argument.startswith(_SHOWING_FLAGS) for argument in arguments)
+    only_shows = any(argument.partition("=")[0] in _SHOWING_FLAGS for argument in arguments)
     if not overrides.is_sweep(arguments) or only_shows or "hydra.sweep.dir" in typed:
         _run_hydra(command, arguments)
         return
