@@ -47,6 +47,13 @@ def test_the_labels_of_a_class_that_the_model_cannot_find_come_later():
     assert {each.kind for each in errors[:4]} == set(KINDS) and "eel" not in [each.label for each in errors[:4]]
 
 
+def test_a_thing_that_is_unlabelled_at_one_place_in_many_images_comes_after_a_single_omission():
+    objects, guesses = with_four_errors(200)
+    guesses += [(image, 1, 10, 140, 50, 180, 0.99) for image in range(100, 140)]
+    errors = ranked(truth(objects, image_ids=range(200)), found(guesses))
+    assert next(each.image for each in errors if each.kind == "missing box") == "3"
+
+
 def test_difficult_objects_crowds_and_damaged_images_are_not_judged():
     annotations = truth([(0, 0, *A), (0, 0, *B), (1, 0, 0, 0, 190, 190), (2, 0, *A)], difficult=[1], crowd=[2])
     annotations = replace(annotations, readable=np.array([True, True, False]))

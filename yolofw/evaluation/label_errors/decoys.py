@@ -13,6 +13,7 @@ _OF_EACH_KIND, _OF_EACH_LABEL = 3000, 20  # at most
 _EDGE_SPREAD = 0.3  # the standard deviation of a loose edge, as a share of the box's side
 _LOOSE_IOU = 0.65  # a box that fits its object better than this is not wrong
 _CLEAR_IOU = 0.25  # a box that overlaps a label by more is not on nothing
+_MOST_LEARNT = 0.5
 
 
 class Trial(NamedTuple):
@@ -42,3 +43,8 @@ def make_decoys(labels: Annotations, random: np.random.Generator) -> list[Trial]
         others = (drawn.labels + random.integers(1, classes, len(rows))) % classes
         decoys.append(Trial(replace(drawn, labels=others), rows))
     return decoys
+
+
+def learnt_shares(count: int) -> np.ndarray:
+    """How far a model would have learnt each of so many errors, had it been trained on them: mostly very little."""
+    return _MOST_LEARNT * np.random.default_rng(0).random(count) ** 2

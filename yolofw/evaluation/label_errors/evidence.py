@@ -12,6 +12,7 @@ from yolofw.evaluation.matching import Nearest, Pairs
 from yolofw.evaluation.table import DetectionTable
 
 _IOU_LEVELS = (0.25, 0.4, 0.55, 0.7, 0.8)
+_RIVAL_IOU = 0.4  # a small object's box fits loosely, and more so when the model is in doubt about it
 
 
 class Witness(NamedTuple):
@@ -35,7 +36,7 @@ class Evidence:
         owners, fits = nearest.objects[pairs.detections], nearest.overlaps[pairs.detections]
         free = (owners == trial.sources[pairs.objects]) | (fits <= SAME_OBJECT_IOU)
         own = pairs.select(same_class)  # a neighbour's counts too, since two close objects may get one between them
-        other = pairs.select(~same_class & free & (pairs.overlaps > SAME_OBJECT_IOU))
+        other = pairs.select(~same_class & free & (pairs.overlaps > _RIVAL_IOU))
         self.own, self.other = _witness(own, table, count), _witness(other, table, count)
         scores = table.scores[own.detections]
         self._scores_by_level = [highest(own.objects, scores * (own.overlaps >= iou), count) for iou in _IOU_LEVELS]
@@ -43,6 +44,17 @@ class Evidence:
         self._suppressing = highest(
             neighbours.objects, table.scores[neighbours.detections] * neighbours.overlaps, count
         )
+
+    def learn_classes(self, shares: np.ndarray) -> None:
+        """Moves a share of each rival's score to the label's own class, as training on a wrong class does."""
+        own, other = self.own, self.other
+        learnt = shares * other.scores
+        self._scores_by_level = [
+            np.maximum(scores, learnt * (other.overlaps >= iou))
+            for scores, iou in zip(self._scores_by_level, _IOU_LEVELS, strict=True)
+        ]
+        self.own = own._replace(overlaps=np.where(learnt > own.scores, other.overlaps, own.overlaps))
+        self.other = other._replace(scores=other.scores - learnt)
 
     def features(self, truth: Annotations, usual: Usual) -> np.ndarray:
         """(M, F) how well each label is detected, and then what would excuse a poor detection."""

@@ -11,7 +11,7 @@ from dataclasses import replace
 import numpy as np
 
 from yolofw.data.annotations import Annotations
-from yolofw.evaluation.label_errors.decoys import Trial, make_decoys
+from yolofw.evaluation.label_errors.decoys import Trial, learnt_shares, make_decoys
 from yolofw.evaluation.label_errors.evidence import Evidence
 from yolofw.evaluation.label_errors.odds import log_odds
 from yolofw.evaluation.label_errors.overlaps import SAME_OBJECT_IOU, TOUCHING_IOU, all_pairs, highest, outscored
@@ -63,7 +63,9 @@ def _label_odds(
     """(M,) the log odds that each label is a decoy of any kind, where each kind is as common as the real labels."""
     real, by_kind = evidence.features(labels, usual), []
     for trial in make_decoys(labels, np.random.default_rng(0)):
-        decoys = Evidence(trial, table, nearest).features(labels, usual)
+        simulated = Evidence(trial, table, nearest)
+        simulated.learn_classes(learnt_shares(len(trial.sources)))
+        decoys = simulated.features(labels, usual)
         by_kind.append(log_odds(real, decoys, len(real) / max(len(decoys), 1)))
     return np.logaddexp.reduce(by_kind)
 
@@ -87,12 +89,24 @@ def _missing_boxes(
     )
     features = np.column_stack(
         [
-            usual.logit(found.scores),
+            usual.logit(found.scores * (1 - decoy * learnt_shares(len(found)))),
             usual.oddness(found.boxes, found.labels),
             np.where(real, nearest, second),
             at_border(found.boxes, annotations.sizes[found.images]),
             np.log((labelled + 1) / (unlabelled + 1))[found.labels],
+            np.log1p(_repeats(found, real)),
         ]
     )
     odds = log_odds(features[real], features[decoy], 1)
     return Suspects(np.full(len(odds), MISSING_BOX), odds, found.images[real], np.full(len(odds), -1), rows[real])
+
+
+def _repeats(found: DetectionTable, unlabelled: np.ndarray) -> np.ndarray:
+    """(D,) how many other `unlabelled` detections, in any image, have each one's class, size and place.
+
+    Under a fixed camera, a thing that is left out of every image is part of the scene, and no slip of the labeller.
+    """
+    octaves = np.log2((found.boxes[:, 2:] - found.boxes[:, :2]).clip(min=1)).round()
+    cells = (found.boxes[:, :2] + found.boxes[:, 2:]) // 2**octaves  # of about half the box's size
+    _, places = np.unique(np.column_stack([found.labels, octaves, cells]), axis=0, return_inverse=True)
+    return np.bincount(places, unlabelled)[places] - unlabelled
