@@ -12,6 +12,7 @@ import yolofw
 from benchmarks.assembled import assembled, prefetcher
 from tests.helpers import annotations_of, augmentation, same_weights
 from yolofw.data.augment.windows import cut_window
+from yolofw.data.batches.loader import Request
 from yolofw.errors import InputError, StopTraining
 from yolofw.losses.settings import QUALITY
 from yolofw.models import specs, transformer
@@ -20,6 +21,7 @@ from yolofw.runtime.ranks import Ranks
 from yolofw.training import auto
 from yolofw.training.model_choice import choose_model
 from yolofw.training.plan import RunSettings
+from yolofw.training.replay import ReplayBuffer
 from yolofw.training.settings import TrainSettings
 
 TINY = "test_vit"  # one of timm's own, of 0.4 million weights
@@ -176,6 +178,29 @@ def test_features_that_fit_the_memory_are_all_computed_before_the_first_step(tin
         run = yolofw.train(shapes, **tiny, steps=3, train={"replays": 2}, output=tmp_path / "run")
     assert run.plan.train.replay_steps == 3
     assert runs[:6] == ["TransformerBackbone"] * 3 + ["Network"] * 3
+
+
+@pytest.mark.parametrize("renewed", [False, True])
+def test_the_buffer_names_the_images_of_each_batch(tiny, shapes, renewed):
+    setup = assembled(
+        f"data.root={shapes}", "model=auto", "backbone=vit", f"backbone.name={TINY}", "input_size=64", "device=cpu",
+        f"backbone.weights={tiny['backbone'].settings['weights']}", "train.batch_size=4", "train.replays=2",
+        "augment.mosaic=0", "augment.scale=[1,1]", "augment.shift=0",
+    )  # fmt: skip
+    table = setup.loader.cache.annotations
+    buffer = ReplayBuffer(setup.loader, setup.learner, lambda step: Request(step, (64, 64)), 5, renewed)
+    buffer.fill(0)
+    for step in range(4):
+        ((_, targets),) = buffer.batches(step)
+        named = [sorted(table.labels[table.rows(image)]) for image in buffer.images_of(step)]
+        assert named == [sorted(own[valid].tolist()) for own, valid in zip(targets.labels, targets.valid, strict=True)]
+    setup.loader.close()
+
+
+def test_a_check_of_overfitting_sees_its_images_unmoved(tiny, shapes, tmp_path):
+    data = yolofw.open_dataset(shapes, train="train", val="train")
+    augment = yolofw.train(data, **tiny, steps=1, output=tmp_path / "run").plan.augment
+    assert (augment.scale, augment.shift, augment.mosaic) == ((1, 1), 0, 0)
 
 
 def test_the_backbone_that_it_chooses_can_come_from_a_file(tiny, shapes, tmp_path):

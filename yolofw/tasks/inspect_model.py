@@ -115,7 +115,8 @@ def _first_batch(
     spec: specs.ModelSpec, train: Annotations, settings: TrainSettings, augment: AugmentSettings, seed: int
 ) -> Batch:
     """The first batch of the loader that `train` would build with the same keys."""
-    plan = defaults.complete(settings, settings.batch_size or USUAL_BATCH, len(train), 0, Ranks())
+    batch_size = defaults.fitting_batch_size(settings.batch_size or USUAL_BATCH, len(train), Ranks())
+    plan = defaults.complete(settings, batch_size, len(train), 0, Ranks())
     images_seen = defaults.expected_steps(plan, steps_per_epoch(len(train), plan.batch_size)) * plan.batch_size
     cache, chosen = (
         assembly.training_images(spec, train, plan, Ranks()),

@@ -32,13 +32,18 @@ _SECONDS_THAT_REPAY_COMPILING = 1200
 _STEPS_SHARE_OF_TIME = 0.9  # validating and saving take the rest
 
 
-def complete(train: TrainSettings, batch_size: int, images: int, val_images: float, ranks: Ranks) -> TrainPlan:
-    """Chooses the open settings for so many training images. A timed run's rate is that of a usual length."""
+def fitting_batch_size(batch_size: int, images: int, ranks: Ranks) -> int:
+    """The global batch size, lowered to the number of training images where there are fewer."""
     if images < batch_size:
         batch_size = min(batch_size, max(images, ranks.world))
         log.info("The batch size is %d, since there are only %d training images.", batch_size, images)
     if batch_size < ranks.world:
         raise InputError(f"train.batch_size={batch_size} is the global batch: it is too small for {ranks.world} ranks.")
+    return batch_size
+
+
+def complete(train: TrainSettings, batch_size: int, images: int, val_images: float, ranks: Ranks) -> TrainPlan:
+    """Chooses the open settings for so many training images. A timed run's rate is that of a usual length."""
     per_epoch = steps_per_epoch(images, batch_size)
     if not (train.epochs or train.steps or train.time):
         usual = min(max(_USUAL_STEPS // per_epoch, _FEWEST_EPOCHS), _MOST_EPOCHS)

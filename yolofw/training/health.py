@@ -1,14 +1,13 @@
 """Reading the loss terms back now and then, and saying why a run cannot go on."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from yolofw.data.batches.loader import Loader
 from yolofw.errors import YolofwError
 from yolofw.losses.yolo import TERM_NAMES
 from yolofw.runtime.device import is_out_of_memory
@@ -22,11 +21,15 @@ _SKIPS_LOGGED = 3
 
 
 class NonFiniteGuard:
-    """Holds each step's outcome on the device until `read`, which is the only wait for a GPU."""
+    """Holds each step's outcome on the device until `read`, which is the only wait for a GPU.
 
-    def __init__(self, position: Progress, loader: Loader, ranks: Ranks, scaled: bool, replays: int = 1) -> None:
-        self.replays = replays
-        self.position, self.loader, self.ranks, self.scaled = position, loader, ranks, scaled
+    `files_of` gives the image files of a step's batch.
+    """
+
+    def __init__(
+        self, position: Progress, files_of: Callable[[int], Iterable[str]], ranks: Ranks, scaled: bool
+    ) -> None:
+        self.position, self.files_of, self.ranks, self.scaled = position, files_of, ranks, scaled
         self.unread: list[Tensor] = []
         self._last_fault = ""
 
@@ -66,9 +69,7 @@ class NonFiniteGuard:
         self.position.skipped_in_a_row += 1
         faulty = [name for name, term in zip(TERM_NAMES, terms, strict=True) if not math.isfinite(term)]
         what = f"the loss is not finite in its {', '.join(faulty)} term" if faulty else "the gradient is not finite"
-        files = [
-            Path(file).name for file in self.loader.cache.annotations.files[self.loader.images_of(step // self.replays)]
-        ]
+        files = [Path(file).name for file in self.files_of(step)]
         shown = ", ".join(files[:8]) + (f" and {len(files) - 8} more" if len(files) > 8 else "")
         self._last_fault = f"At step {step + 1}, {what}, on the batch of {shown}."
         # In fp16 an overflowing gradient is how the loss scale is found.

@@ -36,28 +36,25 @@ class Trainer:
         self.budget = Budget(self.settings, self.position, self.loader.steps_per_epoch, setup.estimates, setup.clock)
         if setup.length_changed and self.position.step:
             self.budget.restate_progress()
-        self.guard = NonFiniteGuard(
-            self.position, self.loader, self.ranks, self.learner.scaler.is_enabled(), self.settings.replays
-        )
         self.feed: Prefetcher | ReplayBuffer
         if kept := self.settings.replay_steps:
             self.feed = ReplayBuffer(self.loader, self.learner, self._request, kept, renewed=kept < setup.steps)
         else:
             self.feed = Prefetcher(self.loader, self.ranks, self.settings.parts(self.ranks.world), self._request)
+        self.guard = NonFiniteGuard(self.position, self._files_of, self.ranks, self.learner.scaler.is_enabled())
         self.writer = RunWriter(folder, self.state, self.learner)
         self.best: Validated | None = None  # if it was reached in this process
 
     def run(self) -> None:
         self._write(self._begin)
-        if isinstance(self.feed, ReplayBuffer) and not self.budget.finished:
-            with self.budget.uncharged() if self.position.step else nullcontext():
-                self.feed.fill(self.position.step)
-        with (
-            closing(self.loader),
-            explaining_memory(self.settings, self.ranks),
-            deferred_signals() as signals,
-            progress_bar("Training") as show,
-        ):
+        with closing(self.loader), explaining_memory(self.settings, self.ranks):
+            if isinstance(self.feed, ReplayBuffer) and not self.budget.finished:
+                with self.budget.uncharged() if self.position.step else nullcontext():
+                    self.feed.fill(self.position.step)
+            self._train()
+
+    def _train(self) -> None:
+        with deferred_signals() as signals, progress_bar("Training") as show:
             while not self.budget.finished:
                 with self.budget.timing_step():
                     self._step()
@@ -109,6 +106,9 @@ class Trainer:
         if self.settings.multi_scale and (multiple := size_step(spec)):
             size = schedule.random_size(self.settings, size, multiple, self.loader.seed, step, progress)
         return Request(step, size, mixing=progress < 1 - self.loader.settings.plain_ending)
+
+    def _files_of(self, step: int) -> list[str]:
+        return list(self.loader.cache.annotations.files[self.feed.images_of(step)])
 
     def _read_back(self, show: Callable[[float, str], None]) -> None:
         self.guard.read()

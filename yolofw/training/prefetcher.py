@@ -29,6 +29,9 @@ class Prefetcher:
             self._pending.append(self.loader.submit(self.request(step + len(self._pending)), self.parts))
         return [render(self._on_device(raw)) for raw in self._pending.popleft().result()]
 
+    def images_of(self, step: int) -> np.ndarray:
+        return self.loader.images_of(step)
+
     def discard(self) -> None:
         """Waits for the batches that were loaded ahead, and drops them, so that the loader may be changed."""
         wait(self._pending)

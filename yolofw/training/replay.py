@@ -104,10 +104,21 @@ class ReplayBuffer:
         """This rank's parts of the step's batch. Call it for consecutive steps."""
         if self.renewed:
             self._views.extend(self._new_views(step + self.steps_kept))
+        views = [self._views[place] for place in self._places(step)]
+        return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
+
+    def images_of(self, step: int) -> np.ndarray:
+        """The images of this rank's share of a step's batch."""
+        per_step, oldest = len(self.rows) // self.replays, step + 1 if self.renewed else 0
+        loader_steps, rows = np.divmod(oldest * per_step + self._places(step), len(self.rows))
+        return np.array(
+            [self.loader.images_of(each)[row] for each, row in zip(loader_steps, self.rows[rows], strict=True)]
+        )
+
+    def _places(self, step: int) -> np.ndarray:
         wanted, held = len(self.rows), len(self._views)
         random = generator(self.loader.seed, Stream.REPLAY, step, self.learner.ranks.rank)
-        views = [self._views[index] for index in random.choice(held, wanted, replace=wanted > held)]
-        return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
+        return random.choice(held, wanted, replace=wanted > held)
 
     @torch.no_grad()
     def _new_views(self, step: int) -> list[_View]:

@@ -82,22 +82,23 @@ def new_run(
 ) -> Setup:
     """Sets up a run from its start. `typed` are the arguments of the command line, if it has one."""
     opened = open_run_data(data, ranks, _images_met_before(model))
+    if opened.dataset.scores_training_images:
+        # Such a run asks whether its images can be learnt, so it sees them as they are scored.
+        log.info("As a check of overfitting, images are not zoomed, shifted or tiled, unless augment.* says so.")
+        train = replace(settings.train, tight_batches=bool(settings.train.tight_batches))
+        settings = replace(settings, train=train, augment=unmoved(settings.augment))
     if model.facts.name == AUTO:
         model, settings = auto.design(model, settings, opened.train, ranks)
     spec = replace(model.spec(opened.train), holdout=None, provenance=opened.dataset.provenance())
     network, pretrained = _starting_network(model, spec, settings)
-    train, augment = settings.train, settings.augment
+    train = settings.train
     if pretrained and isinstance(spec.trunk, Transformer) and train.freeze_backbone is None:
         train = replace(train, freeze_backbone=train.backbone_lr is None)
     if pretrained and train.backbone_lr is None:
         train = replace(train, backbone_lr=defaults.pretrained_backbone_rate(network, train))
     if train.freeze_backbone and not pretrained:
         log.warning("The backbone is frozen at random weights: give weights= or backbone.weights=.")
-    if opened.dataset.scores_training_images:
-        # Such a run asks whether its images can be learnt, so it sees them as they are scored.
-        log.info("As a check of overfitting, images are not zoomed, shifted or tiled, unless augment.* says so.")
-        train, augment = replace(train, tight_batches=bool(train.tight_batches)), unmoved(augment)
-    settings = replace(settings, train=train, augment=augment, **model.described(spec))
+    settings = replace(settings, train=train, **model.described(spec))
     state = RunState(settings, spec, opened.digests, Progress(), overrides=list(typed))
     return assemble(state, network, model.loss.build(spec), opened, ranks, clock)
 
@@ -133,7 +134,8 @@ def assemble(
     thresholds = Thresholds(settings.score_threshold, settings.nms_iou, settings.max_detections or usual_cap(data.val))
     metric = settings.metric or cast(MetricName, data.dataset.protocol)
     batch_size = settings.train.batch_size or choose_batch_size(settings.train, network, images, ranks, precision)
-    asked = with_replays(settings.train, spec, min(batch_size, max(images, ranks.world)), precision, ranks)
+    batch_size = defaults.fitting_batch_size(batch_size, images, ranks)
+    asked = with_replays(settings.train, spec, batch_size, precision, ranks)
     cost = relative_cost(views, spec.input_size) * defaults.scoring_cost(asked, settings.augment, spec.input_size)
     train = defaults.complete(asked, batch_size, images, len(data.val) * cost, ranks)
     assembly.check_pairing(spec, train, settings.augment, ranks)
