@@ -14,9 +14,11 @@ from tests.helpers import annotations_of, augmentation, same_weights
 from yolofw.data.augment.windows import cut_window
 from yolofw.data.batches.loader import Request
 from yolofw.errors import InputError, StopTraining
+from yolofw.formats.checkpoint import load_checkpoint
 from yolofw.losses.settings import QUALITY
 from yolofw.models import specs, transformer
 from yolofw.models.network import Network
+from yolofw.models.outputs import output_layers
 from yolofw.runtime.ranks import Ranks
 from yolofw.training import auto
 from yolofw.training.model_choice import choose_model
@@ -41,7 +43,7 @@ def designed(side, image=(640, 480), classes=2, time=None, **keys):
 def test_usual_objects_get_a_transformer_with_an_input_of_the_images_shape():
     spec, settings = designed(60)
     assert isinstance(spec.trunk, specs.Transformer) and settings.augment.window is None
-    assert (spec.version, len(spec.anchors), spec.input_size) == (3, 3, (384, 288))
+    assert (spec.version, len(spec.anchors), spec.input_size) == (3, 3, (448, 320))
     assert spec.loss["assign"] == "quality" and spec.loss["coord_weight"] == QUALITY.coord_weight
 
 
@@ -55,8 +57,17 @@ def test_the_input_follows_the_time_as_far_as_the_objects_need_it():
     def width(side, time):
         return designed(side, time=time)[0].input_size[0]
 
-    assert width(40, "1s") < width(40, "100d") <= 640
+    assert width(40, "1s") < width(40, "100d") == 736  # the largest input, in the images' shape
     assert width(300, "1s") == width(300, "100d")
+
+
+def test_a_rare_class_of_smaller_objects_gets_a_larger_input():
+    def width(labels):
+        boxes = [[0, 0, 300, 300]] * 19 + [[0, 0, 40, 40]]
+        table = annotations_of(boxes, labels, ["common", "rare"], (640, 480))
+        return auto.design(choose_model("auto"), RunSettings(), table, Ranks())[0].facts.input_size[0]
+
+    assert (width([0] * 20), width([0] * 19 + [1])) == (256, 448)
 
 
 def test_every_choice_can_be_overridden():
@@ -109,6 +120,14 @@ def test_the_transformer_is_frozen_and_replayed(trained, tiny):
     assert (trained.plan.train.freeze_backbone, trained.plan.train.replays) == (True, 4)
     start, end = load_file(tiny["backbone"].settings["weights"]), load_file(trained.folder / "last.safetensors")
     assert torch.equal(start["blocks.0.attn.qkv.weight"], end["layers.0.model.blocks.0.attn.qkv.weight"])
+
+
+def test_boxes_and_scores_are_predicted_from_their_own_branches(trained):
+    network = load_checkpoint(trained.folder / "last.safetensors")
+    for index in output_layers(network.spec):
+        weight, split = network.layers[index].linear.weight, network.spec.layers[index].box_inputs
+        assert split == 8 and weight[:4, :split].all() and weight[4:, split:].all()
+        assert not weight[:4, split:].any() and not weight[4:, :split].any()
 
 
 def test_a_replayed_run_resumes_bit_for_bit(trained, tiny, shapes, tmp_path):

@@ -17,12 +17,14 @@ class Features(NamedTuple):
     layer: int
     channels: int
     stride: int
+    for_boxes: int = 0  # how many of the first channels are a branch for boxes
 
 
 class Builder:
     def __init__(self, input_size: Size, classes: int, anchors: int = 0) -> None:
         self.input_size, self.classes, self.anchors = input_size, classes, anchors
         self.wants_one_map = False  # a head says so before it draws on the neck
+        self.for_scores: Features | None = None  # a map that the backbone offers to the neck's branches for scores
         self.layers: list[specs.Layer] = []
         self.shapes: list[Shape] = []
         self.outputs: list[Features] = []
@@ -59,13 +61,18 @@ class Builder:
         return [self.add(specs.Feature(node.layer, position)) for position in range(len(layer.strides))]
 
     def output(self, filters: int) -> Features:
-        return self.add(specs.Conv(filters, batch_norm=False, activation="linear"))
+        return self.add(specs.Conv(filters, batch_norm=False, activation="linear", box_inputs=self.last.for_boxes))
 
     def pool(self, size: int = 2, stride: int = 2) -> Features:
         return self.add(specs.MaxPool(size, stride, size - 1))
 
     def route(self, *sources: Features) -> Features:
         return self.add(specs.Route(tuple(source.layer for source in sources)))
+
+    def branches(self, for_boxes: Features, *for_scores: Features) -> Features:
+        """Joins maps for an output layer that predicts boxes from the first alone, and scores from the others."""
+        self.outputs[-1] = self.route(for_boxes, *for_scores)._replace(for_boxes=for_boxes.channels)
+        return self.last
 
     def shortcut(self, source: Features) -> Features:
         return self.add(specs.Shortcut(source.layer))

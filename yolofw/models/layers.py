@@ -117,6 +117,29 @@ class Block(nn.Module):
         return activate(maps if pool is None else pool(maps), self.activation)
 
 
+class BranchedOutput(Block):
+    """An output layer whose rows for boxes read only its first inputs, and whose rows for scores read only the others.
+
+    The weights between them start at zero and get no gradient, so any runtime can treat it as a plain convolution.
+    """
+
+    connected: Tensor
+
+    def __init__(self, layer: specs.Conv, previous: Shape, shape: Shape, layout: "HeadLayout") -> None:
+        super().__init__(layer, previous, shape)
+        box_rows = torch.zeros(layer.filters, dtype=torch.bool, device="cpu")
+        box_rows[layout.rows(layer.filters)[0][:, :4]] = True
+        connected = box_rows[:, None] == (torch.arange(previous.channels, device="cpu") < layer.box_inputs)
+        self.register_buffer("connected", connected[..., None, None], persistent=False)
+        if not self.linear.weight.is_meta:
+            self.linear.weight.detach().mul_(self.connected)
+
+    def forward(self, maps: Tensor, pool: "MaxPool | None" = None) -> Tensor:
+        if not self.training:
+            return self.linear(maps)
+        return F.conv2d(maps, self.linear.weight * self.connected, self.linear.bias)
+
+
 class MaxPool(nn.Module):
     def __init__(self, layer: specs.MaxPool) -> None:
         super().__init__()
@@ -192,6 +215,12 @@ class HeadLayout(nn.Module):
     def __init__(self, head: specs.Head, classes: int) -> None:
         super().__init__()
         self.head, self.classes = head, classes
+
+    def rows(self, count: int) -> tuple[Tensor, Tensor]:
+        """Of an output layer's `count` rows, those for (..., 5) x, y, w, h and objectness, and (..., C) classes."""
+        rows = self(torch.arange(count, device="cpu").reshape(1, -1, 1, 1))
+        per_box, classes = rows.split([rows.shape[-1] - self.classes, self.classes], dim=-1)
+        return per_box.reshape(-1, 5), classes.reshape(-1, self.classes)
 
     def forward(self, maps: Tensor) -> Tensor:
         if not isinstance(self.head, specs.Detection):

@@ -70,7 +70,7 @@ def lite(net: Builder, features: Sequence[Features], widths: Sequence[int]) -> I
 def pan(net: Builder, features: Sequence[Features], widths: Sequence[int] = (64, 64, 32)) -> Iterator[Features]:
     """A path aggregation network: a pyramid from coarse to fine and back, with two branches at each level.
 
-    The branches leave the head separate features for boxes and for classes.
+    The head predicts boxes from one branch, and objectness and classes from the other.
     """
     if features[0].stride * 2 ** (len(_some(widths)) - 1) == 2 * net.last.stride:  # the backbone ends a level early
         units.conv(net, widths[0], 3, stride=2)
@@ -89,7 +89,10 @@ def pan(net: Builder, features: Sequence[Features], widths: Sequence[int] = (64,
         net.route(source)
         for_boxes = units.conv(net, widths[-1], 3)
         net.route(source)
-        yield net.route(for_boxes, units.conv(net, source.channels))
+        for_scores = [units.conv(net, source.channels)]
+        if net.for_scores:
+            for_scores.append(units.resampled(net, net.for_scores, source.stride))
+        yield net.branches(for_boxes, *for_scores)
 
 
 def pyramid_tiny(net: Builder, features: Sequence[Features]) -> Iterator[Features]:

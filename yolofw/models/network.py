@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from yolofw.models import specs
-from yolofw.models.layers import Attention, Block, Crop, HeadLayout, MaxPool, Reorg, Upsample, activate
+from yolofw.models.layers import Attention, Block, BranchedOutput, Crop, HeadLayout, MaxPool, Reorg, Upsample, activate
 from yolofw.models.module_backbone import ModuleBackbone
 from yolofw.models.shapes import Shape, infer_shapes, input_shape
 from yolofw.models.timm_backbone import TimmBackbone
@@ -31,8 +31,8 @@ class Network(nn.Module):
         self.layers = nn.ModuleList(
             trunk_module(layer, spec.input_size, backbone)
             if isinstance(layer, specs.Trunk)
-            else _module(layer, previous, shape, shapes, spec)
-            for layer, previous, shape in zip(spec.layers, inputs, shapes, strict=False)
+            else _module(index, inputs[index], shapes, spec)
+            for index, layer in enumerate(spec.layers)
         )
         self._sources = [_sources(layer) for layer in spec.layers]
         self._read_later = {source for sources in self._sources for source in sources}
@@ -137,10 +137,11 @@ def _sources(layer: specs.Layer) -> tuple[int, ...]:
     return (layer.source,) if isinstance(layer, specs.Shortcut | specs.ScaleChannels | specs.Feature) else ()
 
 
-def _module(  # noqa: C901
-    layer: specs.Layer, previous: Shape, shape: Shape, shapes: list[Shape], spec: specs.ModelSpec
-) -> nn.Module:
+def _module(index: int, previous: Shape, shapes: list[Shape], spec: specs.ModelSpec) -> nn.Module:  # noqa: C901
+    layer, shape = spec.layers[index], shapes[index]
     match layer:
+        case specs.Conv() if layer.box_inputs:
+            return BranchedOutput(layer, previous, shape, HeadLayout(spec.heads[index + 1], len(spec.classes)))
         case specs.Conv() | specs.Local() | specs.Connected():
             return Block(layer, previous, shape)
         case specs.MaxPool():
@@ -148,7 +149,7 @@ def _module(  # noqa: C901
         case specs.AvgPool():
             return nn.AdaptiveAvgPool2d(1)
         case specs.Dropout():
-            return nn.Dropout(layer.probability)
+            return (nn.Dropout2d if layer.channels else nn.Dropout)(layer.probability)
         case specs.Route():
             return _Route(layer)
         case specs.Shortcut():

@@ -46,9 +46,7 @@ def row_numbers(network: Network, index: int) -> tuple[Tensor, Tensor]:
     """The rows of output layer `index` that predict (..., 5) x, y, w, h and objectness, and (..., C) classes."""
     block, layout = network.layers[index], network.layers[index + 1]
     assert isinstance(block, Block) and isinstance(layout, HeadLayout)
-    rows = layout(torch.arange(len(block.linear.weight)).reshape(1, -1, 1, 1))
-    per_box, classes = rows.split([rows.shape[-1] - layout.classes, layout.classes], dim=-1)
-    return per_box.reshape(-1, 5), classes.reshape(-1, layout.classes)
+    return layout.rows(len(block.linear.weight))
 
 
 @torch.no_grad()

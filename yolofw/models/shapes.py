@@ -43,6 +43,8 @@ def infer_shapes(spec: specs.ModelSpec) -> list[Shape]:
             shapes.append(output_shape(layer, previous, shapes, spec.layers, spec.input_size))
             if isinstance(layer, specs.Head):
                 _check_head(layer, previous, spec)
+            if isinstance(layer, specs.Conv) and layer.box_inputs:
+                _check_branches(layer, previous, spec.layers[index + 1 : index + 2])
         except InputError as error:
             raise InputError(f"Layer {index} ({type(layer).__name__.lower()}): {error}") from None
         weights += weight_count(layer, previous, shapes[-1])
@@ -80,6 +82,14 @@ def output_shape(  # noqa: C901
         case specs.Feature():
             return _feature(layer, layers[: len(earlier)], size)
     return previous
+
+
+def _check_branches(layer: specs.Conv, previous: Shape, following: Sequence[specs.Layer]) -> None:
+    plain = specs.Conv(layer.filters, batch_norm=False, activation="linear", box_inputs=layer.box_inputs)
+    if layer != plain or not any(isinstance(each, specs.Head) for each in following):
+        raise InputError("only the plain 1x1 convolution before a head can have box_inputs.")
+    if layer.box_inputs >= previous.channels:
+        raise InputError(f"box_inputs={layer.box_inputs} leaves none of its {previous.channels} inputs for the scores.")
 
 
 def _slide(layer: specs.Conv | specs.Local | specs.MaxPool, previous: Shape) -> Shape:

@@ -11,6 +11,7 @@ Count = Annotated[int, Meta(ge=1)]
 Index = Annotated[int, Meta(ge=0)]
 _Cells = Annotated[int, Meta(ge=1, le=512)]
 Length = Annotated[float, Meta(gt=0, le=1e9)]
+Probability = Annotated[float, Meta(ge=0, lt=1)]
 Activation = Literal["leaky", "linear", "relu", "logistic", "mish", "swish"]
 Version = Literal[1, 2, 3]
 TimmName = Annotated[str, Meta(pattern=r"^[\w.]+$")]  # no hub or folder prefix: a file cannot start a download
@@ -28,6 +29,7 @@ class Conv(_Layer, frozen=True):
     groups: Count = 1
     batch_norm: bool = True
     activation: Activation = "leaky"
+    box_inputs: Index = 0  # in an output layer: boxes are predicted from so many first channels, scores from the rest
 
 
 class Local(_Layer, frozen=True):
@@ -57,7 +59,8 @@ class AvgPool(_Layer, frozen=True):
 
 
 class Dropout(_Layer, frozen=True):
-    probability: Annotated[float, Meta(ge=0, lt=1)] = 0.5
+    probability: Probability = 0.5
+    channels: bool = False  # whole channels are dropped, not single values
 
 
 class Route(_Layer, frozen=True):

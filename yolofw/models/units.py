@@ -25,6 +25,16 @@ def fuse(net: Builder, filters: int) -> Features:
     return residual(net)
 
 
+def resampled(net: Builder, source: Features, stride: int) -> Features:
+    """`source` at another stride, by repeating or by pooling."""
+    if stride == source.stride:
+        return source
+    net.route(source)
+    if stride < source.stride:
+        return net.add(specs.Upsample(source.stride // stride))
+    return net.pool(stride // source.stride, stride // source.stride)
+
+
 def attention(net: Builder) -> Features:
     """Self-attention and a feed-forward layer, each added to its input. A depthwise convolution supplies positions."""
     start, width = net.last, net.last.channels

@@ -31,11 +31,11 @@ _STEP = 32  # of the input's sides
 _LOWER_QUARTILE = 0.25
 
 # An input's side is the square root of its area, and an object's side that of its box.
-_SIDE_RANGE, _USUAL_SIDE = (224, 640), 320
-_CLEAR_OBJECT_SIDE = 40  # pixels: a larger input gains little once three quarters of the objects have it
+_SIDE_RANGE, _USUAL_SIDE = (224, 640), 384
+_CLEAR_OBJECT_SIDE = 64  # pixels: a larger input gains little once three quarters of the objects have it
+_MOST_USEFUL_ZOOM = 1.25  # patches are coarse, so a transformer still gains a little past the images' own size
 _WORK_FOR_USUAL_SIDE = 2e14  # FLOPs at the speed of a matrix product: 20 minutes of two cores in float32
 _WORK_FOR_WIDE_NECK = 20 * _WORK_FOR_USUAL_SIDE
-_CLASSES_FOR_WIDE_NECK = 12
 
 _SMALL_SHARE = 0.05  # of the image's side: at the usual input, such an object is one patch of a transformer
 _SMALL_OBJECT_SIDE = 24  # pixels that the median small object is given
@@ -103,6 +103,12 @@ class _Objects:
         """An object's side as a share of its image's."""
         return float(np.quantile(self._shares, quantile))
 
+    def balanced_share(self, quantile: float) -> float:
+        """The same where each class counts alike, as it does in mAP."""
+        order = np.argsort(self._shares)
+        weights = np.cumsum(1 / np.bincount(self.train.labels)[self.train.labels[order]])
+        return float(self._shares[order[np.searchsorted(weights, quantile * weights[-1])]])
+
     def pixels(self, quantile: float, input_size: Size, resize: Resize) -> float:
         """An object's longer side in an input of that size."""
         return float(np.quantile(box_sizes(self.train, input_size, resize).max(axis=1), quantile))
@@ -111,8 +117,8 @@ class _Objects:
 def _for_usual_objects(objects: _Objects, model: ModelChoice, work: float | None) -> _Design:
     """A frozen vision transformer, at the largest input that is both useful and affordable."""
     limits = {
-        "shows the smaller objects clearly": _CLEAR_OBJECT_SIDE / objects.share(_LOWER_QUARTILE),
-        "keeps the images' own detail": objects.image_side,
+        "shows the smaller objects clearly": _CLEAR_OBJECT_SIDE / objects.balanced_share(_LOWER_QUARTILE),
+        "shows all of the images' detail": _MOST_USEFUL_ZOOM * objects.image_side,
     }
     if work:  # more work is shared about evenly between more pixels and more steps
         limits["the time allows"] = _USUAL_SIDE * (work / _WORK_FOR_USUAL_SIDE) ** 0.2
@@ -121,7 +127,7 @@ def _for_usual_objects(objects: _Objects, model: ModelChoice, work: float | None
     why = min(limits, key=limits.__getitem__)
     side = min(max(limits[why], _SIDE_RANGE[0]), _SIDE_RANGE[1])
     size = _rounded(side * math.sqrt(objects.aspect), side / math.sqrt(objects.aspect))
-    wide = len(objects.train.classes) >= _CLASSES_FOR_WIDE_NECK or (work or 0) >= _WORK_FOR_WIDE_NECK
+    wide = (work or 0) >= _WORK_FOR_WIDE_NECK
     width = 128 if wide else 64
     assert model.architecture
     own = model.architecture.backbone.choice

@@ -8,13 +8,14 @@ import torch
 from torch import Tensor, nn
 from torch.optim import Optimizer
 
-from yolofw.models.layers import Block
+from yolofw.models.layers import Block, BranchedOutput
 from yolofw.models.network import Network
 from yolofw.training.muon import Muon
 from yolofw.training.settings import TrainPlan
 
 _SECOND_MOMENT = 0.99
 _INPUTS_AT_FULL_RATE = 256
+_BRANCHED_OUTPUT_SHARE = 0.3  # no batch norm follows an output layer, so the noise of its steps reaches the boxes
 
 
 def make_optimisers(network: Network, settings: TrainPlan, precision: torch.dtype) -> list[Optimizer]:
@@ -47,12 +48,15 @@ def _groups(network: Network, parameters: Mapping[str, Tensor], settings: TrainP
     in_backbone = set(network.backbone.parameters())
     own_layers = [layer.linear for layer in network.layers if isinstance(layer, Block)]
     dense = {layer.weight for layer in own_layers if isinstance(layer, nn.Linear)}
+    branched = {layer.linear.weight for layer in network.layers if isinstance(layer, BranchedOutput)}
     members = defaultdict(list)
     for name, parameter in parameters.items():
         share = settings.backbone_lr if parameter in in_backbone else 1
         if parameter in dense and settings.optimizer != "sgd":
             # Adam moves every weight by about the rate, so a layer's outputs move in proportion to its inputs.
             share *= min(_INPUTS_AT_FULL_RATE / parameter.shape[1], 1)
+        if parameter in branched:
+            share *= _BRANCHED_OUTPUT_SHARE
         decays = parameter.dim() > 1 and not name.endswith("bias")
         members[share, settings.weight_decay if decays else 0.0].append(parameter)
     return [{"params": group, "rate_share": share, "weight_decay": decay} for (share, decay), group in members.items()]

@@ -3,12 +3,10 @@
 import math
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 import torch
 from msgspec.structs import replace
-from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from yolofw.arguments import refuse_idle
@@ -25,9 +23,11 @@ from yolofw.structures import Targets
 from yolofw.training.defaults import cache_bytes
 from yolofw.training.learner import Learner
 from yolofw.training.settings import TrainPlan, TrainSettings
+from yolofw.training.views import View, mirrored, spliced
 
 _STORED_AS = torch.bfloat16
 _SHARE_OF_CACHE = 0.6
+_SPLICED_SHARE = 0.5
 # Running a transformer on an image costs about as much as training a thin neck on eight. It gains more than the
 # neck does from 16 bits.
 _REPLAYS_IN_FLOAT32, _REPLAYS_IN_16_BITS = 8, 4
@@ -67,14 +67,6 @@ def steps_to_keep(train: TrainPlan, spec: ModelSpec, steps: float, ranks: Ranks)
     return max(min(fitting, math.ceil(steps)), train.replays)
 
 
-class _View(NamedTuple):
-    """An augmented image as the backbone has seen it."""
-
-    maps: list[Tensor]  # each (H, W, C)
-    boxes: Tensor
-    labels: Tensor
-
-
 class ReplayBuffer:
     """Draws each batch from the features of as many augmented images as `steps_kept` steps use up.
 
@@ -90,7 +82,9 @@ class ReplayBuffer:
         settings, ranks = learner.settings, learner.ranks
         self.rows = np.array_split(np.arange(loader.batch_size), ranks.world)[ranks.rank]
         self.replays, self.parts = settings.replays, settings.parts(ranks.world)
-        self._views: deque[_View] = deque(maxlen=steps_kept * len(self.rows) // self.replays)
+        assert learner.network.spec.trunk
+        self.strides = learner.network.spec.trunk.strides
+        self._views: deque[View] = deque(maxlen=steps_kept * len(self.rows) // self.replays)
 
     def fill(self, step: int) -> None:
         """Computes what the buffer holds before `step`."""
@@ -104,24 +98,39 @@ class ReplayBuffer:
         """This rank's parts of the step's batch. Call it for consecutive steps."""
         if self.renewed:
             self._views.extend(self._new_views(step + self.steps_kept))
-        views = [self._views[place] for place in self._places(step)]
+        random = self._random(step)
+        views = [self._varied(self._views[place], self.request(step).mixing, random) for place in self._places(random)]
         return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
 
     def images_of(self, step: int) -> np.ndarray:
         """The images of this rank's share of a step's batch."""
         per_step, oldest = len(self.rows) // self.replays, step + 1 if self.renewed else 0
-        loader_steps, rows = np.divmod(oldest * per_step + self._places(step), len(self.rows))
+        loader_steps, rows = np.divmod(oldest * per_step + self._places(self._random(step)), len(self.rows))
         return np.array(
             [self.loader.images_of(each)[row] for each, row in zip(loader_steps, self.rows[rows], strict=True)]
         )
 
-    def _places(self, step: int) -> np.ndarray:
+    def _random(self, step: int) -> np.random.Generator:
+        return generator(self.loader.seed, Stream.REPLAY, step, self.learner.ranks.rank)
+
+    def _places(self, random: np.random.Generator) -> np.ndarray:
         wanted, held = len(self.rows), len(self._views)
-        random = generator(self.loader.seed, Stream.REPLAY, step, self.learner.ranks.rank)
         return random.choice(held, wanted, replace=wanted > held)
 
+    def _varied(self, view: View, mixing: bool, random: np.random.Generator) -> View:
+        """The view, flipped and spliced with another as far as the settings allow flips and mosaics."""
+        augment, strides = self.loader.settings, self.strides
+
+        def flipped(view: View) -> View:
+            return mirrored(view, strides) if random.random() < augment.flip else view
+
+        if not (mixing and augment.mosaic and random.random() < _SPLICED_SHARE):
+            return flipped(view)
+        other = self._views[random.integers(len(self._views))]
+        return spliced(flipped(view), flipped(other), strides, augment.min_visible, random)
+
     @torch.no_grad()
-    def _new_views(self, step: int) -> list[_View]:
+    def _new_views(self, step: int) -> list[View]:
         """The loader's batches are used up a few rows at a time, so that a mosaic still has a batch to draw on."""
         loader_step, turn = divmod(step, self.replays)
         rows, device = np.split(self.rows, self.replays)[turn], self.learner.ranks.device
@@ -129,11 +138,11 @@ class ReplayBuffer:
         with autocast(device, self.learner.precision):
             maps = [each.permute(0, 2, 3, 1).to(_STORED_AS) for each in self.learner.network.layers[0](images)]
         return [
-            _View([each[row] for each in maps], targets.boxes[row][valid], targets.labels[row][valid])
+            View([each[row] for each in maps], targets.boxes[row][valid], targets.labels[row][valid])
             for row, valid in enumerate(targets.valid)
         ]
 
-    def _batch(self, views: list[_View]) -> Batch:
+    def _batch(self, views: list[View]) -> Batch:
         maps, boxes, labels = zip(*views, strict=True)
         stacked = [torch.stack(each).permute(0, 3, 1, 2).to(self.learner.precision) for each in zip(*maps, strict=True)]
         valid = [torch.ones_like(each, dtype=torch.bool) for each in labels]
