@@ -70,9 +70,13 @@ def main():
             command(f"train data.root={name} train.steps=4 output={name}-run")
             command(f"eval weights={MODEL} data.root={name}")
             command(f"predict weights={MODEL} source={name} score_threshold=0.25")
+            command(f"predict weights={MODEL} source={name}/0.jpg score_threshold=0.25 tile=640")
+            command(f"predict weights={MODEL} source={name}/0.jpg grid=true")
         command(f"predict weights={MODEL} source=video.mp4 score_threshold=0.25")
         command("inspect data.root=4K")
         command(f"export weights={MODEL} format=onnx")
+        command(f"export weights={MODEL} precision=fp16")
+        command(f"export weights={MODEL} precision=int8 data.root=tall")
         command(f"export weights={MODEL} format=darknet")
         through_python()
 

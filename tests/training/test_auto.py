@@ -188,26 +188,29 @@ def test_windows_are_trained_on_and_whole_images_scored(shapes):
     assert targets.valid.any(dim=1).sum() >= 4 and targets.boxes.max() <= 96
 
 
-def test_features_that_fit_the_memory_are_all_computed_before_the_first_step(tiny, shapes, tmp_path):
-    runs, watched = [], (transformer.TransformerBackbone, Network)
+@pytest.mark.parametrize(("kept", "order"), [(None, "BBBBNNNN"), (2, "BBNBNNBN")])
+def test_features_are_computed_first_as_far_as_they_fit_and_only_once_for_each_step(
+    tiny, shapes, tmp_path, kept, order
+):
+    runs, letters = [], {transformer.TransformerBackbone: "B", Network: "N"}
     hook = torch.nn.modules.module.register_module_forward_hook(
-        lambda module, inputs, _: runs.append(type(module).__name__) if isinstance(module, watched) else None
+        lambda module, inputs, _: runs.append(letters.get(type(module), ""))
     )
     with hook:
-        run = yolofw.train(shapes, **tiny, steps=3, train={"replays": 2}, output=tmp_path / "run")
-    assert run.plan.train.replay_steps == 3
-    assert runs[:6] == ["TransformerBackbone"] * 3 + ["Network"] * 3
+        run = yolofw.train(shapes, **tiny, steps=4, train={"replays": 2, "replay_steps": kept}, output=tmp_path / "run")
+    assert run.plan.train.replay_steps == (kept or 4)
+    assert "".join(runs).startswith(order)
 
 
-@pytest.mark.parametrize("renewed", [False, True])
-def test_the_buffer_names_the_images_of_each_batch(tiny, shapes, renewed):
+@pytest.mark.parametrize("renewal", [0, 0.6])
+def test_the_buffer_names_the_images_of_each_batch(tiny, shapes, renewal):
     setup = assembled(
         f"data.root={shapes}", "model=auto", "backbone=vit", f"backbone.name={TINY}", "input_size=64", "device=cpu",
         f"backbone.weights={tiny['backbone'].settings['weights']}", "train.batch_size=4", "train.replays=2",
         "augment.mosaic=0", "augment.scale=[1,1]", "augment.shift=0",
     )  # fmt: skip
     table = setup.loader.cache.annotations
-    buffer = ReplayBuffer(setup.loader, setup.learner, lambda step: Request(step, (64, 64)), 5, renewed)
+    buffer = ReplayBuffer(setup.loader, setup.learner, lambda step: Request(step, (64, 64)), 5, renewal)
     buffer.fill(0)
     for step in range(4):
         ((_, targets),) = buffer.batches(step)

@@ -71,14 +71,14 @@ class ReplayBuffer:
     """Draws each batch from the features of as many augmented images as `steps_kept` steps use up.
 
     It is filled before the first step: a buffer that starts empty is learnt by heart, which costs accuracy for good.
-    If it is `renewed`, each step replaces its oldest images. A batch is a function of the seed and the step.
+    A share `renewal` of the steps replace its oldest images. A batch is a function of the seed and the step.
     """
 
     def __init__(
-        self, loader: Loader, learner: Learner, request: Callable[[int], Request], steps_kept: int, renewed: bool
+        self, loader: Loader, learner: Learner, request: Callable[[int], Request], steps_kept: int, renewal: float
     ) -> None:
         self.loader, self.learner, self.request = loader, learner, request
-        self.steps_kept, self.renewed = steps_kept, renewed
+        self.steps_kept, self.renewal = steps_kept, renewal
         settings, ranks = learner.settings, learner.ranks
         self.rows = np.array_split(np.arange(loader.batch_size), ranks.world)[ranks.rank]
         self.replays, self.parts = settings.replays, settings.parts(ranks.world)
@@ -88,7 +88,7 @@ class ReplayBuffer:
 
     def fill(self, step: int) -> None:
         """Computes what the buffer holds before `step`."""
-        first = step if self.renewed else 0
+        first = self._renewals(step)
         with progress_bar("Computing features") as show:
             for done in range(self.steps_kept):
                 self._views.extend(self._new_views(first + done))
@@ -96,19 +96,22 @@ class ReplayBuffer:
 
     def batches(self, step: int) -> list[Batch]:
         """This rank's parts of the step's batch. Call it for consecutive steps."""
-        if self.renewed:
-            self._views.extend(self._new_views(step + self.steps_kept))
+        if self._renewals(step + 1) > self._renewals(step):
+            self._views.extend(self._new_views(self._renewals(step) + self.steps_kept))
         random = self._random(step)
         views = [self._varied(self._views[place], self.request(step).mixing, random) for place in self._places(random)]
         return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
 
     def images_of(self, step: int) -> np.ndarray:
         """The images of this rank's share of a step's batch."""
-        per_step, oldest = len(self.rows) // self.replays, step + 1 if self.renewed else 0
+        per_step, oldest = len(self.rows) // self.replays, self._renewals(step + 1)
         loader_steps, rows = np.divmod(oldest * per_step + self._places(self._random(step)), len(self.rows))
         return np.array(
             [self.loader.images_of(each)[row] for each, row in zip(loader_steps, self.rows[rows], strict=True)]
         )
+
+    def _renewals(self, steps: int) -> int:
+        return math.floor(steps * self.renewal)
 
     def _random(self, step: int) -> np.random.Generator:
         return generator(self.loader.seed, Stream.REPLAY, step, self.learner.ranks.rank)
