@@ -98,8 +98,8 @@ class ReplayBuffer:
         """This rank's parts of the step's batch. Call it for consecutive steps."""
         if self._renewals(step + 1) > self._renewals(step):
             self._views.extend(self._new_views(self._renewals(step) + self.steps_kept))
-        random = self._random(step)
-        views = [self._varied(self._views[place], self.request(step).mixing, random) for place in self._places(random)]
+        random, mixing = self._random(step), self.request(step).mixing
+        views = [self._varied(self._views[place], mixing, random) for place in self._places(random)]
         return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
 
     def images_of(self, step: int) -> np.ndarray:

@@ -34,10 +34,10 @@ def spliced(first: View, second: View, strides: Sequence[int], min_visible: floa
     cells = first.maps[-1].shape[axis]
     least = int(cells * _LEAST_SHARE)
     seam = int(random.integers(least, cells - least + 1))
+    scales = [strides[-1] // stride for stride in strides]
     maps, corners, labels = [], [], []
     for view, place, length in ((first, 0, seam), (second, seam, cells - seam)):
         start = int(random.integers(cells - length + 1))
-        scales = [strides[-1] // stride for stride in strides]
         maps.append([each.narrow(axis, start * by, length * by) for each, by in zip(view.maps, scales, strict=True)])
         moved = view.boxes.clone()
         moved[:, 1 - axis :: 2] += (place - start) * strides[-1]
