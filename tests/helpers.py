@@ -80,7 +80,7 @@ def my_parts():
 
 def train_plan(**settings):
     plain = {"backbone_lr": 1, "freeze_backbone": False, "replays": 1, "tight_batches": False}
-    return TrainPlan(**{"batch_size": 2, "lr": 1e-3} | plain | settings)
+    return TrainPlan(**{"batch_size": 2, "lr": 1e-3, "weight_decay": 0.05} | plain | settings)
 
 
 def augmentation(**settings):

@@ -66,6 +66,11 @@ def test_without_augmentation_a_tight_batch_is_the_cached_image(table):
     assert sorted(targets.boxes[3, :2].tolist()) == (np.array([RED, BLUE]) * 0.8).tolist()
 
 
+def test_whole_boxes_are_kept_whatever_share_must_be_visible(table):
+    loader = make_loader(table, augmentation(min_visible=1, scale=(0.6, 0.9), flip=0.5))
+    assert render(loader.load(Request(0, (128, 128)))).targets.valid.sum() == 16
+
+
 def test_rows_do_not_depend_on_parts_workers_or_the_cache(table):
     settings = augmentation(scale=(0.6, 1.5), mosaic=0.7, mixup=0.5, hue=0.1, transforms=({"name": "Blur"},))
     whole = render(make_loader(table, settings).load(Request(3, (128, 128))))

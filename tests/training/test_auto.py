@@ -1,5 +1,8 @@
 """`model=auto`, and what it is made of: vision transformers, replays and windows."""
 
+from collections import Counter
+from contextlib import closing, contextmanager
+
 import numpy as np
 import pytest
 import timm
@@ -70,6 +73,16 @@ def test_a_rare_class_of_smaller_objects_gets_a_larger_input():
     assert (width([0] * 20), width([0] * 19 + [1])) == (256, 448)
 
 
+def test_the_finest_level_takes_a_second_look_only_where_objects_are_left_to_it():
+    assert [len(designed(side)[0].drafts) for side in (60, 300)] == [3, 2]
+    assert not designed(60, neck={"refine": 0})[0].drafts
+
+
+def test_a_single_class_needs_no_attention_to_tell_it_from_others():
+    layers = (designed(60, classes=classes)[0].layers for classes in (1, 2))
+    assert [sum(isinstance(layer, specs.Attention) for layer in each) for each in layers] == [2, 3]
+
+
 def test_every_choice_can_be_overridden():
     spec, settings = designed(
         60, input_size=160, resize="letterbox", backbone=yolofw.Part("timm", name="resnet18"),
@@ -126,7 +139,7 @@ def test_boxes_and_scores_are_predicted_from_their_own_branches(trained):
     network = load_checkpoint(trained.folder / "last.safetensors")
     for index in output_layers(network.spec):
         weight, split = network.layers[index].linear.weight, network.spec.layers[index].box_inputs
-        assert split == 8 and weight[:4, :split].all() and weight[4:, split:].all()
+        assert split in (8, 16) and weight[:4, :split].all() and weight[4:, split:].all()
         assert not weight[:4, split:].any() and not weight[4:, :split].any()
 
 
@@ -149,6 +162,21 @@ def test_it_exports_for_any_input_size_and_fine_tunes_with_its_own_loss(trained,
     np.testing.assert_allclose(found[0].scores[:5], found[1].scores[:5], rtol=1e-3)
     again = yolofw.train(shapes, weights=trained.best, steps=1, output=tmp_path / "again", verbose=False)
     assert (again.plan.loss["assign"], again.plan.train.freeze_backbone) == ("quality", True)
+
+
+@pytest.mark.parametrize("precision", ["fp16", "int8"])
+def test_it_exports_in_fewer_bits(trained, shapes, tmp_path, precision):
+    (file,) = yolofw.export(trained.best, format="onnx", precision=precision, data=shapes, output=tmp_path / "onnx")
+    image = next(shapes.glob("JPEGImages/*"))
+    found = [yolofw.load(each, score_threshold=0, precision="auto")(image) for each in (trained.best, file)]
+    np.testing.assert_allclose(found[0].scores[:5], found[1].scores[:5], rtol=0.2)
+
+
+def test_it_trains_and_predicts_in_bfloat16(tiny, shapes, tmp_path):
+    run = yolofw.train(shapes, **tiny, steps=2, precision="bf16", output=tmp_path / "run")
+    image = next(shapes.glob("JPEGImages/*"))
+    found = [yolofw.load(run.best, score_threshold=0, precision=each)(image) for each in ("bf16", "fp32")]
+    np.testing.assert_allclose(found[0].scores[:5], found[1].scores[:5], rtol=0.2)
 
 
 @pytest.mark.parametrize(
@@ -188,7 +216,7 @@ def test_windows_are_trained_on_and_whole_images_scored(shapes):
     assert targets.valid.any(dim=1).sum() >= 4 and targets.boxes.max() <= 96
 
 
-@pytest.mark.parametrize(("kept", "order"), [(None, "BBBBNNNN"), (2, "BBNBNNBN")])
+@pytest.mark.parametrize(("kept", "order"), [(None, "BBBBNNNN"), (2, "BBNBNBNN")])
 def test_features_are_computed_first_as_far_as_they_fit_and_only_once_for_each_step(
     tiny, shapes, tmp_path, kept, order
 ):
@@ -202,21 +230,39 @@ def test_features_are_computed_first_as_far_as_they_fit_and_only_once_for_each_s
     assert "".join(runs).startswith(order)
 
 
-@pytest.mark.parametrize("renewal", [0, 0.6])
-def test_the_buffer_names_the_images_of_each_batch(tiny, shapes, renewal):
+@contextmanager
+def replay_buffer(tiny, shapes, kept, steps, *keys):
     setup = assembled(
         f"data.root={shapes}", "model=auto", "backbone=vit", f"backbone.name={TINY}", "input_size=64", "device=cpu",
         f"backbone.weights={tiny['backbone'].settings['weights']}", "train.batch_size=4", "train.replays=2",
-        "augment.mosaic=0", "augment.scale=[1,1]", "augment.shift=0",
+        "augment.mosaic=0", "augment.scale=[1,1]", "augment.shift=0", "augment.flip=0", *keys,
     )  # fmt: skip
-    table = setup.loader.cache.annotations
-    buffer = ReplayBuffer(setup.loader, setup.learner, lambda step: Request(step, (64, 64)), 5, renewal)
-    buffer.fill(0)
-    for step in range(4):
-        ((_, targets),) = buffer.batches(step)
-        named = [sorted(table.labels[table.rows(image)]) for image in buffer.images_of(step)]
-        assert named == [sorted(own[valid].tolist()) for own, valid in zip(targets.labels, targets.valid, strict=True)]
-    setup.loader.close()
+    with closing(setup.loader):
+        buffer = ReplayBuffer(setup.loader, setup.learner, lambda step: Request(step, (64, 64)), kept, steps)
+        buffer.fill(0)
+        yield buffer
+
+
+@pytest.mark.parametrize("steps", [3, 9])
+def test_the_buffer_names_the_images_of_each_batch(tiny, shapes, steps):
+    with replay_buffer(tiny, shapes, 3, steps) as buffer:
+        table = buffer.loader.cache.annotations
+        for step in range(4):
+            ((_, (_, labels, valid)),) = buffer.batches(step)
+            named = [sorted(table.labels[table.rows(image)]) for image in buffer.images_of(step)]
+            assert named == [sorted(own[real].tolist()) for own, real in zip(labels, valid, strict=True)]
+
+
+def test_the_buffer_names_both_images_of_a_splice(tiny, shapes):
+    with replay_buffer(tiny, shapes, 3, 3, "augment.mosaic=0.01") as buffer:
+        assert 12 < sum(len(buffer.images_of(step)) for step in range(3)) < 24
+
+
+@pytest.mark.parametrize(("kept", "uses"), [(12, {2}), (6, {1, 2, 3, 4})])
+def test_every_view_is_replayed_about_equally_often(tiny, shapes, kept, uses):
+    with replay_buffer(tiny, shapes, kept, 12) as buffer:
+        counts = Counter(float(pixels.sum()) for step in range(12) for pixels in buffer.batches(step)[0].images[0])
+    assert len(counts) >= 22 and set(counts.values()) <= uses
 
 
 def test_a_check_of_overfitting_sees_its_images_unmoved(tiny, shapes, tmp_path):

@@ -37,8 +37,9 @@ def test_boxes_follow_their_features(first, second, seed):
     assert_boxes_lie_on_their_features(first)  # the buffer's own copy is untouched
 
 
-@given(views(1), views(2), st.integers(0, 2**31))
-def test_a_box_that_is_mostly_cut_off_is_dropped(first, second, seed):
-    view = spliced(first, second, STRIDES, 0.5, np.random.default_rng(seed))
+@given(views(1), views(2), st.sampled_from([0.5, 1]), st.integers(0, 2**31))
+def test_a_box_is_dropped_if_too_little_of_it_stays(first, second, min_visible, seed):
+    view = spliced(first, second, STRIDES, min_visible, np.random.default_rng(seed))
     for label, source in enumerate((first, second), 1):
-        assert (label in view.labels) == ((view.maps[1] == label).sum() > (source.maps[1] == label).sum() / 2)
+        left, whole = ((each.maps[1] == label).sum() for each in (view, source))
+        assert (label in view.labels) == (left >= min_visible * whole)

@@ -66,7 +66,7 @@ def _foreign_name(layer: specs.Layer) -> str | None:
             return f"the timm backbone {layer.name}"
         case specs.Module():
             return f"the backbone module {layer.name}"
-        case specs.PixelShuffle() | specs.Attention():
+        case specs.PixelShuffle() | specs.Attention() | specs.BoxEdges() | specs.Standardise():
             return f"a layer of the kind {type(layer).__name__}"
         case specs.Yolo(average=True):
             return "a head that averages boxes"

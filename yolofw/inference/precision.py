@@ -21,4 +21,4 @@ def heavy_layers(spec: specs.ModelSpec) -> set[int]:
         if isinstance(layer, specs.Trunk)
         or (isinstance(layer, specs.Conv) and inputs[index].channels // layer.groups >= _LEAST_INPUT_CHANNELS)
     }
-    return heavy - {head - 1 for head in spec.heads}
+    return heavy - spec.predictors

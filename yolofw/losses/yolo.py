@@ -17,6 +17,7 @@ from yolofw.structures import Targets
 
 TERM_NAMES = ("centre", "size", "object", "no_object", "class")
 _PRIOR_WEIGHT = 0.01
+_DRAFT_WEIGHT = 0.5  # beside the corrected box; without a term of its own, a draft drifts off the object's edges
 
 
 class LossTerms(NamedTuple):
@@ -69,6 +70,7 @@ class YoloLoss(nn.Module):
         """The loss of a batch. `prior` adds YOLOv2's early pull towards the anchors: pass `uses_prior(images seen)`."""
         if targets.boxes.shape[1] == 0:
             targets = Targets(*(part.new_zeros(part.shape[0], 1, *part.shape[2:]) for part in targets))
+        outputs, drafts = outputs[: len(self.coder.grids)], outputs[len(self.coder.grids) :]
         predictions, slots = self.coder.split(outputs), self.coder.slots(outputs)
         with torch.no_grad():
             predicted = self.coder.decode_boxes(predictions.centre, predictions.size, slots)
@@ -82,6 +84,12 @@ class YoloLoss(nn.Module):
         stride_x, stride_y = self.coder.strides[0]
         input_area = outputs[0].shape[1] * stride_y * outputs[0].shape[2] * stride_x
         centre, size = self.box_terms(predictions, positives, input_area)
+        if drafts:
+            raw = torch.cat([each.flatten(1, 3) for each in drafts], dim=1).float()
+            drafted = self.box_terms(
+                predictions._replace(centre=raw[..., :2], size=raw[..., 2:]), positives, input_area
+            )
+            centre, size = centre + _DRAFT_WEIGHT * drafted[0], size + _DRAFT_WEIGHT * drafted[1]
         if prior:
             offsets = self.coder.decode_offsets(predictions.centre, slots)
             centre = centre + _PRIOR_WEIGHT * (squared_error(offsets, 0.5).sum(-1) * idle).sum()

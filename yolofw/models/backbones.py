@@ -76,18 +76,23 @@ def vit(
     width: specs.Count = 64,
     score_width: specs.Count = 128,
     attention: specs.Index = 2,
-    dropout: specs.Probability = 0.3,
+    score_attention: specs.Index = 1,
+    dropout: specs.Probability = 0.5,
 ) -> list[Features]:
     """A vision transformer with a learnt pyramid of strides 8, 16 and 32.
 
     Layers of `attention` let each cell see the whole of its object. A few convolutions on the pixels give the
     finest map the edges that patches blur. A map of `score_width` channels goes past the pyramid to the output layers,
-    since the patches already tell what an object is, and a pyramid that is learning boxes loses that. The `dropout` of
-    the patches' channels keeps the pyramid from learning a few hundred images by heart.
+    through `score_attention` layers of its own, since the patches already tell what an object is, and a pyramid that is
+    learning boxes loses that. The `dropout` of the patches' channels keeps the pyramid from learning a few hundred
+    images by heart. They are standardised first, or dropping a channel's large mean would drown what it says.
     """
     pixels, _ = net.trunk(transformer.describe(name, net.input_size, blocks))
+    net.add(specs.Standardise())
     patches = net.add(specs.Dropout(dropout, channels=True))
     net.for_scores = units.conv(net, score_width)
+    for _ in range(score_attention):
+        net.for_scores = units.attention(net)
     net.route(patches)
     units.conv(net, width)
     for _ in range(attention):

@@ -18,6 +18,7 @@ class Features(NamedTuple):
     channels: int
     stride: int
     for_boxes: int = 0  # how many of the first channels are a branch for boxes
+    draft: int | None = None  # the layer that has drafted the boxes, which the head then only corrects
 
 
 class Builder:
@@ -69,9 +70,9 @@ class Builder:
     def route(self, *sources: Features) -> Features:
         return self.add(specs.Route(tuple(source.layer for source in sources)))
 
-    def branches(self, for_boxes: Features, *for_scores: Features) -> Features:
+    def branches(self, for_boxes: Features, *for_scores: Features, draft: int | None = None) -> Features:
         """Joins maps for an output layer that predicts boxes from the first alone, and scores from the others."""
-        self.outputs[-1] = self.route(for_boxes, *for_scores)._replace(for_boxes=for_boxes.channels)
+        self.outputs[-1] = self.route(for_boxes, *for_scores)._replace(for_boxes=for_boxes.channels, draft=draft)
         return self.last
 
     def shortcut(self, source: Features) -> Features:

@@ -49,14 +49,16 @@ def v2(net: Builder, maps: Iterable[Features], softmax: bool = True) -> None:
 def v3(net: Builder, maps: Iterable[Features], scale_x_y: float = 1.0, average: bool = False) -> None:
     """One head per map. The anchors are dealt out evenly, the largest to the coarsest."""
     heads = []
-    for _ in maps:
-        heads.append((net.output(1).layer, net.add(specs.Yolo((0,), scale_x_y)).layer))
+    for features in maps:
+        heads.append((features.draft, net.output(1).layer, net.add(specs.Yolo((0,), scale_x_y)).layer))
     # Only now is the number of levels known, and no later layer reads a head.
     _need_anchors(net, len(heads))
     edges = [net.anchors * level // len(heads) for level in range(len(heads), -1, -1)]
-    for (output, head), stop, start in zip(heads, edges, edges[1:], strict=False):
-        net.layers[head] = masked = specs.Yolo(tuple(range(start, stop)), scale_x_y, average)
+    for (draft, output, head), stop, start in zip(heads, edges, edges[1:], strict=False):
+        net.layers[head] = masked = specs.Yolo(tuple(range(start, stop)), scale_x_y, average, draft)
         net.layers[output] = replace(net.layers[output], filters=output_rows(masked, net.classes, net.anchors))
+        if draft is not None:
+            net.layers[draft] = replace(net.layers[draft], filters=4 * len(masked.mask))
 
 
 def _finish(net: Builder, head: specs.Head) -> None:

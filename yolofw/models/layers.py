@@ -11,6 +11,8 @@ from yolofw.models.batch_norm import BatchNorm
 from yolofw.models.shapes import Shape
 
 LEAKY_SLOPE = 0.1
+_SMALL_WEIGHTS = 0.41  # of Darknet's: the size of PyTorch's own
+_SMALL_RESIDUAL = 0.2  # the first scale of a branch that ends without an activation, to be added to its input
 _MONOTONIC = ("leaky", "linear", "relu", "logistic")
 
 
@@ -80,6 +82,8 @@ class Block(nn.Module):
         self.activation = layer.activation
         if not self.linear.weight.is_meta:
             self.reset_parameters()
+            if isinstance(layer, specs.Conv) and layer.small_start:
+                self._shrink()
 
     @torch.no_grad()
     def reset_parameters(self) -> None:
@@ -92,6 +96,12 @@ class Block(nn.Module):
             weight.uniform_(-bound, bound)
         if self.linear.bias is not None:
             self.linear.bias.zero_()
+
+    @torch.no_grad()
+    def _shrink(self) -> None:
+        self.linear.weight.mul_(_SMALL_WEIGHTS)
+        if self.norm is not None and self.activation == "linear":
+            self.norm.weight.fill_(_SMALL_RESIDUAL)
 
     @torch.no_grad()
     def fold_norm(self) -> None:
@@ -206,6 +216,11 @@ class Reorg(nn.Module):
         return moved.reshape(count, channels * stride**2, height // stride, width // stride)
 
 
+def by_anchor(maps: Tensor, values: int) -> Tensor:
+    """(N, A * values, H, W) as (N, H, W, A, values)."""
+    return maps.permute(0, 2, 3, 1).unflatten(3, (-1, values))
+
+
 class HeadLayout(nn.Module):
     """Lays a head's input out as (N, S, S, 5B+C) or (N, H, W, A, 5+C), without any activation.
 
@@ -222,9 +237,11 @@ class HeadLayout(nn.Module):
         per_box, classes = rows.split([rows.shape[-1] - self.classes, self.classes], dim=-1)
         return per_box.reshape(-1, 5), classes.reshape(-1, self.classes)
 
-    def forward(self, maps: Tensor) -> Tensor:
+    def forward(self, maps: Tensor, drafts: Tensor | None = None) -> Tensor:
+        if drafts is not None:
+            return self.forward(maps) + F.pad(by_anchor(drafts, 4).float(), (0, 1 + self.classes))
         if not isinstance(self.head, specs.Detection):
-            return maps.permute(0, 2, 3, 1).unflatten(3, (-1, 5 + self.classes))
+            return by_anchor(maps, 5 + self.classes)
         side, boxes = self.head.side, self.head.boxes
         if side is None:
             return maps.permute(0, 2, 3, 1)

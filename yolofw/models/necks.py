@@ -67,10 +67,13 @@ def lite(net: Builder, features: Sequence[Features], widths: Sequence[int]) -> I
             yield net.conv(2 * width, 3)
 
 
-def pan(net: Builder, features: Sequence[Features], widths: Sequence[int] = (64, 64, 32)) -> Iterator[Features]:
+def pan(
+    net: Builder, features: Sequence[Features], widths: Sequence[int] = (64, 64, 32), refine: specs.Index = 2
+) -> Iterator[Features]:
     """A path aggregation network: a pyramid from coarse to fine and back, with two branches at each level.
 
-    The head predicts boxes from one branch, and objectness and classes from the other.
+    The head predicts boxes from one branch, and objectness and classes from the other. For a YOLOv3 head, the `refine`
+    coarsest levels first draft their boxes, and both branches learn what the finest level shows along their edges.
     """
     if features[0].stride * 2 ** (len(_some(widths)) - 1) == 2 * net.last.stride:  # the backbone ends a level early
         units.conv(net, widths[0], 3, stride=2)
@@ -85,14 +88,27 @@ def pan(net: Builder, features: Sequence[Features], widths: Sequence[int] = (64,
     for level in reversed(range(0 if net.wants_one_map else len(levels) - 1)):
         net.route(units.conv(net, net.last.channels, 3, stride=2), levels[level])
         levels[level] = units.fuse(net, widths[level])
-    for source in levels[-1:] if net.wants_one_map else levels:
+    yield from _branches(net, levels[-1:] if net.wants_one_map else levels, 0 if net.wants_one_map else refine)
+
+
+def _branches(net: Builder, levels: Sequence[Features], refine: int) -> Iterator[Features]:
+    finest = levels[-1]
+    if refine:
+        net.route(finest)
+        edges = units.conv(net, 4 * max(finest.channels // 4, 1), 3)
+    for level, source in enumerate(levels):
         net.route(source)
-        for_boxes = units.conv(net, widths[-1], 3)
+        for_boxes, for_scores, draft = units.conv(net, finest.channels, 3), [], None
+        if level < refine:
+            draft = net.output(4).layer  # the head gives it four filters for each anchor
+            net.route(net.add(specs.BoxEdges(edges.layer)), for_boxes)
+            for_boxes = units.conv(net, 2 * finest.channels)
+            for_scores.append(for_boxes)
         net.route(source)
-        for_scores = [units.conv(net, source.channels)]
+        for_scores.append(units.conv(net, source.channels))
         if net.for_scores:
             for_scores.append(units.resampled(net, net.for_scores, source.stride))
-        yield net.branches(for_boxes, *for_scores)
+        yield net.branches(for_boxes, *for_scores, draft=draft)
 
 
 def pyramid_tiny(net: Builder, features: Sequence[Features]) -> Iterator[Features]:

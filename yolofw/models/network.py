@@ -8,7 +8,19 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from yolofw.models import specs
-from yolofw.models.layers import Attention, Block, BranchedOutput, Crop, HeadLayout, MaxPool, Reorg, Upsample, activate
+from yolofw.models.box_edges import BoxEdges
+from yolofw.models.layers import (
+    Attention,
+    Block,
+    BranchedOutput,
+    Crop,
+    HeadLayout,
+    MaxPool,
+    Reorg,
+    Upsample,
+    activate,
+    by_anchor,
+)
 from yolofw.models.module_backbone import ModuleBackbone
 from yolofw.models.shapes import Shape, infer_shapes, input_shape
 from yolofw.models.timm_backbone import TimmBackbone
@@ -20,6 +32,7 @@ class Network(nn.Module):
     """Runs the layers of a `ModelSpec`.
 
     From (N, 3, H, W) RGB in 0..1 to raw outputs: one (N, S, S, 5B+C), or (N, H, W, A, 5+C) per level.
+    In training, a network that drafts its boxes follows these with the (N, H, W, A, 4) drafts of each level.
     """
 
     def __init__(self, spec: specs.ModelSpec, backbone: nn.Module | None = None) -> None:
@@ -55,12 +68,20 @@ class Network(nn.Module):
             elif index in self.pooled_blocks:
                 maps = module(maps, self.layers[index + 1])
             elif isinstance(module, HeadLayout):
-                outputs.append(module(maps))
+                outputs.append(module(maps, *[kept[source] for source in sources]))
             elif index - 1 not in self.pooled_blocks:
                 maps = module(maps, *[kept[source] for source in sources])
             if index in self._read_later:
                 kept[index] = maps
-        return outputs
+        return outputs + self._drafts(outputs, kept) if self.training and self.spec.drafts else outputs
+
+    def _drafts(self, outputs: list[Tensor], kept: dict[int, Tensor]) -> list[Tensor]:
+        """The boxes of a level that takes no second look are their own drafts."""
+        sources = [self._sources[index] for index in self.spec.heads]
+        return [
+            by_anchor(kept[source[0]], 4) if source else output[..., :4]
+            for output, source in zip(outputs, sources, strict=True)
+        ]
 
     def folded(self) -> Self:
         """A copy for inference, with batch norm merged into the weights."""
@@ -134,7 +155,11 @@ class _Feature(nn.Module):
 def _sources(layer: specs.Layer) -> tuple[int, ...]:
     if isinstance(layer, specs.Route):
         return layer.sources
-    return (layer.source,) if isinstance(layer, specs.Shortcut | specs.ScaleChannels | specs.Feature) else ()
+    if isinstance(layer, specs.Yolo) and layer.draft is not None:
+        return (layer.draft,)
+    if isinstance(layer, specs.Shortcut | specs.ScaleChannels | specs.Feature | specs.BoxEdges):
+        return (layer.source,)
+    return ()
 
 
 def _module(index: int, previous: Shape, shapes: list[Shape], spec: specs.ModelSpec) -> nn.Module:  # noqa: C901
@@ -150,6 +175,8 @@ def _module(index: int, previous: Shape, shapes: list[Shape], spec: specs.ModelS
             return nn.AdaptiveAvgPool2d(1)
         case specs.Dropout():
             return (nn.Dropout2d if layer.channels else nn.Dropout)(layer.probability)
+        case specs.Standardise():
+            return nn.BatchNorm2d(shape.channels, affine=False)
         case specs.Route():
             return _Route(layer)
         case specs.Shortcut():
@@ -164,6 +191,9 @@ def _module(index: int, previous: Shape, shapes: list[Shape], spec: specs.ModelS
             return nn.PixelShuffle(layer.stride)
         case specs.Attention():
             return Attention(layer.heads, shape.channels)
+        case specs.BoxEdges():
+            stride = (spec.input_size[0] / shape.width, spec.input_size[1] / shape.height)
+            return BoxEdges(spec.drafts[index - 1], spec.anchors, stride)
         case specs.Reorg():
             return Reorg(layer.stride)
         case specs.Feature():

@@ -53,6 +53,8 @@ def row_numbers(network: Network, index: int) -> tuple[Tensor, Tensor]:
 def start_from_priors(network: Network, grids: Sequence[tuple[int, int]]) -> None:
     """Makes the outputs start near what is true of most slots, so that the first steps need not unlearn noise."""
     spec = network.spec
+    for index in spec.drafts:
+        _parameters(network, index)[0].mul_(_WEIGHT_SHRINK)
     for (index, head), (rows, columns) in zip(output_layers(spec).items(), grids, strict=True):
         weight, bias = _parameters(network, index)
         per_box, classes = row_numbers(network, index)

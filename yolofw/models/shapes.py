@@ -41,10 +41,7 @@ def infer_shapes(spec: specs.ModelSpec) -> list[Shape]:
     for index, layer in enumerate(spec.layers):
         try:
             shapes.append(output_shape(layer, previous, shapes, spec.layers, spec.input_size))
-            if isinstance(layer, specs.Head):
-                _check_head(layer, previous, spec)
-            if isinstance(layer, specs.Conv) and layer.box_inputs:
-                _check_branches(layer, previous, spec.layers[index + 1 : index + 2])
+            _check_output_path(index, previous, shapes, spec)
         except InputError as error:
             raise InputError(f"Layer {index} ({type(layer).__name__.lower()}): {error}") from None
         weights += weight_count(layer, previous, shapes[-1])
@@ -71,6 +68,8 @@ def output_shape(  # noqa: C901
             return _rescale(layer, previous)
         case specs.Attention():
             return _attend(layer, previous)
+        case specs.BoxEdges():
+            return _sample_edges(previous, _earlier_shape(layer.source, earlier))
         case specs.Crop():
             return _crop(layer, previous)
         case specs.Route():
@@ -82,6 +81,19 @@ def output_shape(  # noqa: C901
         case specs.Feature():
             return _feature(layer, layers[: len(earlier)], size)
     return previous
+
+
+def _check_output_path(index: int, previous: Shape, shapes: Sequence[Shape], spec: specs.ModelSpec) -> None:
+    """Checks a head, or a layer that has a meaning only together with one."""
+    layer = spec.layers[index]
+    if isinstance(layer, specs.Head):
+        _check_head(layer, previous, spec)
+    if isinstance(layer, specs.Yolo) and layer.draft is not None:
+        _check_draft(layer, _earlier_shape(layer.draft, shapes[:index]), previous)
+    if isinstance(layer, specs.BoxEdges) and index - 1 not in spec.drafts:
+        raise InputError("the layer before it is no head's draft.")
+    if isinstance(layer, specs.Conv) and layer.box_inputs:
+        _check_branches(layer, previous, spec.layers[index + 1 : index + 2])
 
 
 def _check_branches(layer: specs.Conv, previous: Shape, following: Sequence[specs.Layer]) -> None:
@@ -123,6 +135,12 @@ def _attend(layer: specs.Attention, previous: Shape) -> Shape:
     if previous.channels % (3 * layer.heads):
         raise InputError(f"{previous.channels} channels do not make queries, keys and values for {layer.heads} heads.")
     return previous._replace(channels=previous.channels // 3)
+
+
+def _sample_edges(drafts: Shape, source: Shape) -> Shape:
+    if source.channels % 4:
+        raise InputError(f"four edges cannot share {source.channels} channels.")
+    return drafts._replace(channels=3 * source.channels * drafts.channels // 4)
 
 
 def _crop(layer: specs.Crop, previous: Shape) -> Shape:
@@ -189,6 +207,11 @@ def _check_head(head: specs.Head, shape: Shape, spec: specs.ModelSpec) -> None:
     found = shape.values if isinstance(head, specs.Detection) and head.side else shape.channels
     if found != (needed := output_rows(head, classes, len(spec.anchors))):
         raise InputError(f"with {classes} classes it needs {needed} inputs, but the layer before gives {found}.")
+
+
+def _check_draft(head: specs.Yolo, draft: Shape, shape: Shape) -> None:
+    if draft != shape._replace(channels=4 * len(head.mask)):
+        raise InputError(f"layer {head.draft} does not give four values for each of its boxes.")
 
 
 def weight_count(layer: specs.Layer, previous: Shape, shape: Shape) -> int:

@@ -30,6 +30,7 @@ class Conv(_Layer, frozen=True):
     batch_norm: bool = True
     activation: Activation = "leaky"
     box_inputs: Index = 0  # in an output layer: boxes are predicted from so many first channels, scores from the rest
+    small_start: bool = False  # smaller first weights than Darknet's, which a short run moves farther
 
 
 class Local(_Layer, frozen=True):
@@ -61,6 +62,10 @@ class AvgPool(_Layer, frozen=True):
 class Dropout(_Layer, frozen=True):
     probability: Probability = 0.5
     channels: bool = False  # whole channels are dropped, not single values
+
+
+class Standardise(_Layer, frozen=True):
+    """Gives each channel a mean of 0 and a variance of 1: batch norm without weights."""
 
 
 class Route(_Layer, frozen=True):
@@ -107,6 +112,12 @@ class Attention(_Layer, frozen=True):
     """Multi-head self-attention between a map's cells. Its input's channels are the queries, keys and values."""
 
     heads: Count = 1
+
+
+class BoxEdges(_Layer, frozen=True):
+    """Samples an earlier map along the edges of the boxes that the previous layer drafts for a `Yolo` head."""
+
+    source: Index
 
 
 class Reorg(_Layer, frozen=True):
@@ -175,6 +186,7 @@ class Yolo(_Layer, frozen=True):
     mask: Annotated[tuple[Index, ...], Meta(min_length=1)]
     scale_x_y: Length = 1.0
     average: bool = False  # decoding averages each box with those of the cells around it
+    draft: Index | None = None  # a layer of four raw values for each box, to which the head's own are added
 
 
 Head = Detection | Region | Yolo
@@ -182,7 +194,7 @@ Trunk = Timm | Transformer | Module
 """A whole backbone as one layer with several outputs."""
 Layer = (
     Conv | Local | Connected | MaxPool | AvgPool | Dropout | Route | Shortcut | Upsample | Reorg
-    | ScaleChannels | Crop | PixelShuffle | Attention
+    | ScaleChannels | Crop | PixelShuffle | Attention | BoxEdges | Standardise
     | Timm | Transformer | Module | Feature | Detection | Region | Yolo
 )  # fmt: skip
 
@@ -219,6 +231,16 @@ class ModelSpec(Struct, frozen=True, forbid_unknown_fields=True):
     def heads(self) -> dict[int, Head]:
         """The head layers by layer number, coarsest first."""
         return {index: layer for index, layer in enumerate(self.layers) if isinstance(layer, Head)}
+
+    @property
+    def drafts(self) -> dict[int, Yolo]:
+        """The layers that draft boxes, each with the head that corrects them."""
+        return {head.draft: head for head in self.layers if isinstance(head, Yolo) and head.draft is not None}
+
+    @property
+    def predictors(self) -> set[int]:
+        """The layers whose values are decoded: the one before each head, and the drafts."""
+        return {index - 1 for index in self.heads} | set(self.drafts)
 
     @property
     def version(self) -> Version:

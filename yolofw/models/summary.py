@@ -103,7 +103,7 @@ def _settings(layer: specs.Layer) -> str:
             return f"{layer.probability:g}"
         case specs.Route():
             return f"from {', '.join(map(str, layer.sources))}"
-        case specs.Shortcut() | specs.ScaleChannels() | specs.Feature():
+        case specs.Shortcut() | specs.ScaleChannels() | specs.Feature() | specs.BoxEdges():
             return f"from {layer.source}"
     return ""
 

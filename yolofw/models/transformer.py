@@ -14,7 +14,7 @@ from yolofw.structures import Size
 
 PATCH = 16
 """The side of a patch, which is a cell of that stride. Weights for another patch size are resampled to it."""
-_USUAL_DEPTHS = (1 / 2, 2 / 3, 1)
+_USUAL_DEPTHS = (2 / 3, 5 / 6, 1)
 
 
 def describe(name: str, input_size: Size, blocks: Sequence[int] | None = None) -> specs.Transformer:

@@ -1,14 +1,17 @@
 """The units that the pyramids of `backbone=vit` and `neck=pan` are made of. Each continues from the last layer."""
 
+from functools import partial
+
 from yolofw.models import specs
 from yolofw.models.builder import Builder, Features
 
 _CHANNELS_PER_HEAD = 32
+_linear = partial(specs.Conv, activation="linear", small_start=True)
 
 
 def conv(net: Builder, filters: int, size: int = 1, stride: int = 1) -> Features:
     """A convolution with "same" padding, batch norm and a swish (SiLU) activation."""
-    return net.add(specs.Conv(filters, size, stride, size // 2, activation="swish"))
+    return net.add(specs.Conv(filters, size, stride, size // 2, activation="swish", small_start=True))
 
 
 def residual(net: Builder) -> Features:
@@ -38,13 +41,13 @@ def resampled(net: Builder, source: Features, stride: int) -> Features:
 def attention(net: Builder) -> Features:
     """Self-attention and a feed-forward layer, each added to its input. A depthwise convolution supplies positions."""
     start, width = net.last, net.last.channels
-    net.add(specs.Conv(3 * width, batch_norm=False, activation="linear"))
+    net.add(_linear(3 * width, batch_norm=False))
     attended = net.add(specs.Attention(width // _CHANNELS_PER_HEAD if width % _CHANNELS_PER_HEAD == 0 else 1))
     net.route(start)
-    net.add(specs.Conv(width, 5, padding=2, groups=width, batch_norm=False, activation="linear"))
+    net.add(_linear(width, 5, padding=2, groups=width, batch_norm=False))
     net.shortcut(attended)
-    net.add(specs.Conv(width, activation="linear"))
+    net.add(_linear(width))
     halfway = net.shortcut(start)
     conv(net, 2 * width)
-    net.add(specs.Conv(width, activation="linear"))
+    net.add(_linear(width))
     return net.shortcut(halfway)

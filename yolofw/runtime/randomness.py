@@ -16,6 +16,7 @@ class Stream(IntEnum):
     DROPOUT = 5
     REPLAY = 6
     WINDOWS = 7
+    REPLAY_ORDER = 8
 
 
 def generator(seed: int, stream: Stream, *place: int) -> np.random.Generator:

@@ -33,6 +33,7 @@ _LOWER_QUARTILE = 0.25
 # An input's side is the square root of its area, and an object's side that of its box.
 _SIDE_RANGE, _USUAL_SIDE = (224, 640), 384
 _CLEAR_OBJECT_SIDE = 64  # pixels: a larger input gains little once three quarters of the objects have it
+_COARSE_OBJECT_SIDE = 80  # pixels: where the median object is larger, few are left to the finest level
 _MOST_USEFUL_ZOOM = 1.25  # patches are coarse, so a transformer still gains a little past the images' own size
 _WORK_FOR_USUAL_SIDE = 2e14  # FLOPs at the speed of a matrix product: 20 minutes of two cores in float32
 _WORK_FOR_WIDE_NECK = 20 * _WORK_FOR_USUAL_SIDE
@@ -50,7 +51,7 @@ class _Design:
     input_size: Size
     resize: Resize
     backbone: Part
-    widths: list[int]
+    neck: dict[str, Any]
     train: dict[str, Any] = field(default_factory=dict)
     augment: dict[str, Any] = field(default_factory=dict)
 
@@ -71,11 +72,12 @@ def design(
     backbone, neck, head = given.backbone, given.neck, given.head
     if backbone.choice is None:
         backbone = Part(chosen.backbone.choice, **chosen.backbone.settings | backbone.settings)
-    if neck.choice is necks.pan and not neck.settings.get("widths"):
-        neck = Part(necks.pan, **neck.settings | {"widths": chosen.widths})
+    if neck.choice is necks.pan:
+        own = {key: value for key, value in neck.settings.items() if value is not None}
+        neck = Part(necks.pan, **chosen.neck | own)
     if head.choice is heads.v3 and head.settings.get("average") is None:
         head = Part(heads.v3, **head.settings | {"average": True})
-    levels = len(neck.settings.get("widths") or chosen.widths)
+    levels = len(neck.settings.get("widths") or chosen.neck["widths"])
     model = changed(
         model,
         facts=replace(model.facts, input_size=chosen.input_size, resize=chosen.resize, anchors=levels),
@@ -141,9 +143,9 @@ def _for_usual_objects(objects: _Objects, model: ModelChoice, work: float | None
         reason,
         size,
         "stretch",
-        _pretrained("vit", width=width),
-        [width, width, width // 2],
-        train={"batch_size": 8} if transformer and (work or 0) < _WORK_FOR_WIDE_NECK else {},
+        _pretrained("vit", width=width, score_attention=1 if len(objects.train.classes) > 1 else 0),
+        {"widths": [width, width, width // 2], "refine": 3 if objects.share(0.5) * side < _COARSE_OBJECT_SIDE else 2},
+        train={"batch_size": 8, "weight_decay": 0.2} if transformer and not wide else {},
         augment={"scale": (0.75, 1.4), "shift": 0.05, "mosaic": 0.3} if transformer else {},
     )
 
@@ -167,7 +169,7 @@ def _for_small_objects(objects: _Objects, model: ModelChoice, work: float | None
         size,
         resize,
         _pretrained("timm", name="resnet18.a1_in1k", strides=strides),
-        [64, 64],
+        {"widths": [64, 64]},
         train={"freeze_backbone": _RESNET_STEM} if model.pretrained else {},
         augment={"window": window},
     )

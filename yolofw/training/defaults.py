@@ -23,6 +23,7 @@ from yolofw.training.settings import TrainPlan, TrainSettings
 
 _RATES = {"muon": 1.2e-2, "adamw": 2e-3, "sgd": 1e-3}
 _STEPS_AT_FULL_RATE = (150, 300)
+_WEIGHT_DECAY = 0.05
 _TRANSFORMER_RATE_SHARE = 0.004  # about 3e-5, at which such models are usually fine-tuned
 _RARER_WHEN_DEAR = 3  # such runs are short of time, so validation gets a thirtieth of it, not a tenth
 _USUAL_STEPS = 2000
@@ -56,6 +57,7 @@ def complete(train: TrainSettings, batch_size: int, images: int, val_images: flo
         train,
         batch_size=batch_size,
         lr=train.lr or learning_rate(train, expected_steps(train, per_epoch)),
+        weight_decay=_WEIGHT_DECAY if train.weight_decay is None else train.weight_decay,
         tight_batches=train.tight_batches is not False,
         backbone_lr=1.0 if train.backbone_lr is None else train.backbone_lr,
         freeze_backbone=train.freeze_backbone or False,

@@ -38,8 +38,7 @@ class Trainer:
             self.budget.restate_progress()
         self.feed: Prefetcher | ReplayBuffer
         if kept := self.settings.replay_steps:
-            renewal = max(1 - kept / setup.steps, 0)  # the images that did not fit come in evenly over the run
-            self.feed = ReplayBuffer(self.loader, self.learner, self._request, kept, renewal)
+            self.feed = ReplayBuffer(self.loader, self.learner, self._request, kept, setup.steps)
         else:
             self.feed = Prefetcher(self.loader, self.ranks, self.settings.parts(self.ranks.world), self._request)
         self.guard = NonFiniteGuard(self.position, self._files_of, self.ranks, self.learner.scaler.is_enabled())

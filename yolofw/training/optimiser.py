@@ -24,7 +24,7 @@ def make_optimisers(network: Network, settings: TrainPlan, precision: torch.dtyp
     if settings.optimizer == "sgd":
         sgd = torch.optim.SGD(_groups(network, trained, settings), momentum=settings.momentum, fused=True)
         return [_with_state(sgd, "momentum_buffer")]
-    outputs = tuple(f"layers.{index - 1}." for index in network.spec.heads)
+    outputs = tuple(f"layers.{index}." for index in network.spec.predictors)
     hidden = {
         name: weight
         for name, weight in trained.items()
@@ -49,6 +49,7 @@ def _groups(network: Network, parameters: Mapping[str, Tensor], settings: TrainP
     own_layers = [layer.linear for layer in network.layers if isinstance(layer, Block)]
     dense = {layer.weight for layer in own_layers if isinstance(layer, nn.Linear)}
     branched = {layer.linear.weight for layer in network.layers if isinstance(layer, BranchedOutput)}
+    branched |= {network.get_parameter(f"layers.{index}.linear.weight") for index in network.spec.drafts}
     members = defaultdict(list)
     for name, parameter in parameters.items():
         share = settings.backbone_lr if parameter in in_backbone else 1

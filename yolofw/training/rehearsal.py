@@ -54,7 +54,7 @@ def time_step(learner: Learner, loader: Loader, images_seen: int, clock: Clock) 
     settings, ranks, size = learner.settings, learner.ranks, learner.network.spec.input_size
     batches: Callable[[], list[Batch]]
     if settings.replays > 1:  # the frozen backbone runs as the batches are made, so that is timed too
-        batches = partial(ReplayBuffer(loader, learner, lambda step: Request(step, size), 1, renewal=1).batches, 0)
+        batches = partial(ReplayBuffer(loader, learner, lambda step: Request(step, size), 1, steps=2).batches, 0)
     else:
         feed = Prefetcher(loader, ranks, settings.parts(ranks.world), lambda step: Request(step, size))
         batches = feed.batches(0).copy

@@ -28,22 +28,17 @@ from yolofw.training.views import View, mirrored, spliced
 _STORED_AS = torch.bfloat16
 _SHARE_OF_CACHE = 0.6
 _SPLICED_SHARE = 0.5
-# Running a transformer on an image costs about as much as training a thin neck on eight. It gains more than the
-# neck does from 16 bits.
-_REPLAYS_IN_FLOAT32, _REPLAYS_IN_16_BITS = 8, 4
+_USUAL_REPLAYS = 4  # a CPU then spends about as long on the transformer as on the neck
 
 
-def with_replays(
-    train: TrainSettings, spec: ModelSpec, rows: int, precision: torch.dtype, ranks: Ranks
-) -> TrainSettings:
+def with_replays(train: TrainSettings, spec: ModelSpec, rows: int, ranks: Ranks) -> TrainSettings:
     """Chooses `replays`, for a batch of `rows` images over all ranks."""
     own_rows = math.gcd(*(len(share) for share in np.array_split(np.arange(rows), ranks.world)))
     possible = spec.trunk and train.freeze_backbone == 1 and not (train.multi_scale or train.tight_batches)
     replays = train.replays
     if replays is None:
         pays = possible and isinstance(spec.trunk, Transformer) and ranks.device.type != "cuda"
-        usual = _REPLAYS_IN_FLOAT32 if precision == torch.float32 else _REPLAYS_IN_16_BITS
-        replays = max(count for count in range(1, usual + 1) if own_rows % count == 0) if pays else 1
+        replays = max(count for count in range(1, _USUAL_REPLAYS + 1) if own_rows % count == 0) if pays else 1
     if replays == 1:
         refuse_idle("without train.replays above 1", **{"train.replay_steps": train.replay_steps})
         return replace(train, replays=1)
@@ -71,14 +66,15 @@ class ReplayBuffer:
     """Draws each batch from the features of as many augmented images as `steps_kept` steps use up.
 
     It is filled before the first step: a buffer that starts empty is learnt by heart, which costs accuracy for good.
-    A share `renewal` of the steps replace its oldest images. A batch is a function of the seed and the step.
+    If the run has more `steps`, those in its middle replace the oldest images, so that the first and the last images
+    are used too. A batch is a function of the seed and the step.
     """
 
     def __init__(
-        self, loader: Loader, learner: Learner, request: Callable[[int], Request], steps_kept: int, renewal: float
+        self, loader: Loader, learner: Learner, request: Callable[[int], Request], steps_kept: int, steps: float
     ) -> None:
         self.loader, self.learner, self.request = loader, learner, request
-        self.steps_kept, self.renewal = steps_kept, renewal
+        self.steps_kept, self.steps = steps_kept, steps
         settings, ranks = learner.settings, learner.ranks
         self.rows = np.array_split(np.arange(loader.batch_size), ranks.world)[ranks.rank]
         self.replays, self.parts = settings.replays, settings.parts(ranks.world)
@@ -98,39 +94,50 @@ class ReplayBuffer:
         """This rank's parts of the step's batch. Call it for consecutive steps."""
         if self._renewals(step + 1) > self._renewals(step):
             self._views.extend(self._new_views(self._renewals(step) + self.steps_kept))
-        random, mixing = self._random(step), self.request(step).mixing
-        views = [self._varied(self._views[place], mixing, random) for place in self._places(random)]
+        random = self._random(step)
+        views = [self._varied(places, random) for places in self._places(step, random)]
         return [self._batch(views[part :: self.parts]) for part in range(self.parts)]
 
     def images_of(self, step: int) -> np.ndarray:
-        """The images of this rank's share of a step's batch."""
-        per_step, oldest = len(self.rows) // self.replays, self._renewals(step + 1)
-        loader_steps, rows = np.divmod(oldest * per_step + self._places(self._random(step)), len(self.rows))
+        """The images of this rank's share of a step's batch, with both of each spliced pair."""
+        places = np.concatenate(self._places(step, self._random(step)))
+        loader_steps, rows = np.divmod(self._replaced(step) + places, len(self.rows))
         return np.array(
             [self.loader.images_of(each)[row] for each, row in zip(loader_steps, self.rows[rows], strict=True)]
         )
 
     def _renewals(self, steps: int) -> int:
-        return math.floor(steps * self.renewal)
+        """How many of so many first steps bring new images."""
+        return max(int(min(steps - self.steps_kept // 2, self.steps - self.steps_kept)), 0)
+
+    def _replaced(self, step: int) -> int:
+        """How many views have left the buffer by the time that `step` draws from it."""
+        return self._renewals(step + 1) * len(self.rows) // self.replays
 
     def _random(self, step: int) -> np.random.Generator:
         return generator(self.loader.seed, Stream.REPLAY, step, self.learner.ranks.rank)
 
-    def _places(self, random: np.random.Generator) -> np.ndarray:
+    def _places(self, step: int, random: np.random.Generator) -> list[np.ndarray]:
+        """For each row of the batch, the place in the buffer of its view, or of the two that are spliced for it.
+
+        The steps go through the views in shuffled rounds, in which a new view takes the turn of the one it replaced.
+        """
         wanted, held = len(self.rows), len(self._views)
-        return random.choice(held, wanted, replace=wanted > held)
+        rounds, turn = divmod(step, max(held // wanted, 1))
+        order = generator(self.loader.seed, Stream.REPLAY_ORDER, rounds, self.learner.ranks.rank).permutation(held)
+        first = order.take(turn * wanted + np.arange(wanted), mode="wrap") - self._replaced(step)
+        pairs = np.column_stack([first % held, random.choice(held, wanted)])
+        share = _SPLICED_SHARE if self.loader.settings.mosaic and self.request(step).mixing else 0
+        return [pair if random.random() < share else pair[:1] for pair in pairs]
 
-    def _varied(self, view: View, mixing: bool, random: np.random.Generator) -> View:
-        """The view, flipped and spliced with another as far as the settings allow flips and mosaics."""
+    def _varied(self, places: np.ndarray, random: np.random.Generator) -> View:
+        """The views at those places, flipped as often as the settings say, and made into one."""
         augment, strides = self.loader.settings, self.strides
-
-        def flipped(view: View) -> View:
-            return mirrored(view, strides) if random.random() < augment.flip else view
-
-        if not (mixing and augment.mosaic and random.random() < _SPLICED_SHARE):
-            return flipped(view)
-        other = self._views[random.integers(len(self._views))]
-        return spliced(flipped(view), flipped(other), strides, augment.min_visible, random)
+        first, *others = (
+            mirrored(self._views[place], strides) if random.random() < augment.flip else self._views[place]
+            for place in places
+        )
+        return spliced(first, others[0], strides, augment.min_visible, random) if others else first
 
     @torch.no_grad()
     def _new_views(self, step: int) -> list[View]:

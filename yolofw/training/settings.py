@@ -48,7 +48,7 @@ class TrainSettings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=Tru
     optimizer: Literal["muon", "adamw", "sgd"] = "muon"
     lr: Positive | None = None
     momentum: Annotated[float, Meta(ge=0, lt=1)] = 0.9
-    weight_decay: NonNegative = 0.05
+    weight_decay: NonNegative | None = None
     schedule: StepSchedule | None = None
     warmup: Fraction = 0.1
     clip: Positive | None = 10.0
@@ -88,6 +88,7 @@ class TrainPlan(TrainSettings, frozen=True, kw_only=True):
     backbone_lr: NonNegative
     freeze_backbone: bool | Fraction
     replays: Count
+    weight_decay: NonNegative
     tight_batches: bool
 
     def parts(self, world: int) -> int:

@@ -135,7 +135,7 @@ def assemble(
     metric = settings.metric or cast(MetricName, data.dataset.protocol)
     batch_size = settings.train.batch_size or choose_batch_size(settings.train, network, images, ranks, precision)
     batch_size = defaults.fitting_batch_size(batch_size, images, ranks)
-    asked = with_replays(settings.train, spec, batch_size, precision, ranks)
+    asked = with_replays(settings.train, spec, batch_size, ranks)
     cost = relative_cost(views, spec.input_size) * defaults.scoring_cost(asked, settings.augment, spec.input_size)
     train = defaults.complete(asked, batch_size, images, len(data.val) * cost, ranks)
     assembly.check_pairing(spec, train, settings.augment, ranks)

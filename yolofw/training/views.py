@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from yolofw import boxes
+from yolofw.data.augment.geometry import worth_learning
 
 _LEAST_SHARE = 1 / 3  # of a side, that each of two spliced views fills
 
@@ -41,8 +42,9 @@ def spliced(first: View, second: View, strides: Sequence[int], min_visible: floa
         maps.append([each.narrow(axis, start * by, length * by) for each, by in zip(view.maps, scales, strict=True)])
         moved = view.boxes.clone()
         moved[:, 1 - axis :: 2] += (place - start) * strides[-1]
+        whole = boxes.sizes(moved)
         moved[:, 1 - axis :: 2].clamp_(place * strides[-1], (place + length) * strides[-1])
-        kept = boxes.area(boxes.sizes(moved)) > min_visible * boxes.area(boxes.sizes(view.boxes))
+        kept = worth_learning(whole, boxes.sizes(moved), min_visible)
         corners.append(moved[kept])
         labels.append(view.labels[kept])
     return View([torch.cat(pair, dim=axis) for pair in zip(*maps, strict=True)], torch.cat(corners), torch.cat(labels))

@@ -3,15 +3,17 @@
 Every output image is four tiles around a split point. Without mosaic the first tile covers it all.
 """
 
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
+from torch import Tensor
 
 from yolofw.data.augment.settings import Augmentation
 from yolofw.structures import Size
 
 TILES = 4
 _SMALLEST_SIDE = 1.0  # pixels
+_Sizes = TypeVar("_Sizes", np.ndarray, Tensor)
 
 
 class Draws(NamedTuple):
@@ -83,9 +85,13 @@ def move_boxes(boxes: np.ndarray, tiles: Tiles, min_visible: float) -> tuple[np.
     first, second = (corner * tiles.scales + tiles.offsets for corner in (boxes[:, :2], boxes[:, 2:]))
     ends = np.minimum(first, second), np.maximum(first, second)
     near, far = (end.clip(tiles.regions[:, :2], tiles.regions[:, 2:]) for end in ends)
-    whole, visible = ends[1] - ends[0], far - near
-    no_sliver = (visible >= np.minimum(whole, _SMALLEST_SIDE)).all(axis=1)
-    return np.hstack([near, far]), no_sliver & (visible.prod(axis=1) > min_visible * whole.prod(axis=1))
+    return np.hstack([near, far]), worth_learning(ends[1] - ends[0], far - near, min_visible)
+
+
+def worth_learning(whole: _Sizes, visible: _Sizes, min_visible: float) -> _Sizes:
+    """Which boxes are kept, now that they have been cut from the (M, 2) sizes `whole` to the sizes `visible`."""
+    no_sliver = (visible > 0) & ((visible >= whole) | (visible >= _SMALLEST_SIDE))
+    return no_sliver.all(1) & (visible.prod(1) >= min_visible * whole.prod(1))
 
 
 def sampling_lines(
