@@ -137,9 +137,10 @@ def test_the_transformer_is_frozen_and_replayed(trained, tiny):
 
 def test_boxes_and_scores_are_predicted_from_their_own_branches(trained):
     network = load_checkpoint(trained.folder / "last.safetensors")
-    for index in output_layers(network.spec):
+    for index, head in output_layers(network.spec).items():
         weight, split = network.layers[index].linear.weight, network.spec.layers[index].box_inputs
-        assert split in (8, 16) and weight[:4, :split].all() and weight[4:, split:].all()
+        assert split == (8 if head.draft is None else 16)
+        assert weight[:4, :split].all() and weight[4:, split:].all()
         assert not weight[:4, split:].any() and not weight[4:, :split].any()
 
 
